@@ -63,7 +63,7 @@ def generate(model: Generator, requests: Sequence[Request]) -> list[Reply]:
     "`model.generate(requests)`, remembered."
     return call(model, "generate", requests, Reply)
 
-# %% ../nbs/support/calls.ipynb #61744288
+# %% ../nbs/support/calls.ipynb #cbe88006
 _REFUSAL = re.compile(
     r"\bI(?:'m| am| don't| do not| can| cannot| apologi[sz]e| have| need|'d)\b|\b[Aa]s an AI|\b[Ss]orry\b|^Please |\?$"
 )
@@ -78,7 +78,8 @@ def write_sentences(
     for _ in range(3):
         again = {}
         for (i, request), reply in zip(pending.items(), generate(model, list(pending.values())), strict=True):
-            whole = whole_sentences(reply)
+            stopped = request.stop and re.search(request.stop, reply.text)  # the next word may have come too
+            whole = whole_sentences(Reply(reply.text[: stopped.end()]) if stopped else reply)
             done[i] = tuple(s for s in whole if not (drop_refusals and _REFUSAL.search(s))), reply
             if not whole and not reply.complete:
                 again[i] = replace(request, max_tokens=2 * request.max_tokens)

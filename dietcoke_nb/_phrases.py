@@ -37,9 +37,9 @@ def _tag(text: str, tagger: str) -> tuple[list[tuple[str, str]], list[str]]:
 
     return tag(text[:1].lower() + text[1:]), []
 
-# %% ../nbs/support/phrases.ipynb #71310603
+# %% ../nbs/support/phrases.ipynb #f9bb7453
 _LETTERS = {"NN": "N", "JJ": "J", "VB": "V", "RB": "R", "CD": "C", "RP": "P"}
-_KINDS = {"noun": "N", "noun phrase": "[JN]{1,2}N(?!N)", "adjective": "J", "adjective phrase": "RJ"}
+_KINDS = {"noun": "N(?!N)", "noun phrase": "[JN]{1,2}N(?!N)", "adjective": "J", "adjective phrase": "RJ"}
 _KINDS |= {"verb": "V", "verb phrase": "V[PN](?![JN])", "adverb": "R", "number": "C"}
 _EMPTY = re.compile(
     r"image|picture|photo(graph)?|background|foreground|front|top|side|middle|close|close-up|view|colou?r(ed)?|next|other"

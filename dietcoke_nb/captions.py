@@ -59,7 +59,7 @@ def distinct_captions(captions: Sequence[str]) -> list[str]:
             kept.append(as_sentence(caption))
     return kept
 
-# %% ../nbs/01_captions.ipynb #73ae1dab
+# %% ../nbs/01_captions.ipynb #925ab32d
 def _relevance_maps(captioner: Captioner, questions: Sequence[Question]) -> Sequence[Array | None]:
     if not isinstance(captioner, PatchTracer):
         return [None] * len(questions)
@@ -75,7 +75,7 @@ def _matching_captions(captioner: Captioner, views: list[View], threshold: float
     captions = call(captioner, "caption", views, str)
     if not (threshold and isinstance(captioner, Matcher)):
         return captions
-    matches = call(captioner, "match", [(v.photo, c) for v, c in zip(views, captions, strict=True)], float)
+    matches = call(captioner, "match", list(zip(views, captions, strict=True)), float)
     return [caption if match >= threshold else "" for caption, match in zip(captions, matches, strict=True)]
 
 
@@ -115,9 +115,9 @@ def extract_answers(captions: Sequence[str], tagger: str = "auto") -> list[Examp
     ranked = sorted(sources, key=lambda phrase: -len(sources[phrase]))
     return [Example(min(sources[phrase], key=len), "", phrase) for phrase in ranked]
 
-# %% ../nbs/01_captions.ipynb #4b253166
+# %% ../nbs/01_captions.ipynb #78e68c8a
 _WRITER_PROMPTS = {
-    "img2llm": "answer: {answer}  context: {caption}",
+    "img2llm": "answer: {answer}.  context: {caption}",
     "instruction": '{caption}\n\nWrite a question about this sentence whose answer is "{answer}".',
     "examples": (
         "Write a question about the picture that has the given answer.\n\n"
@@ -136,10 +136,12 @@ def write_questions(examples: Sequence[Example], writer: Generator, settings: Se
     questions = [reply.text.strip().split("\n")[0] for reply in generate(writer, requests)]
     return [replace(example, question=text) for example, text in zip(examples, questions, strict=True)]
 
-# %% ../nbs/01_captions.ipynb #5ea61b1f
+# %% ../nbs/01_captions.ipynb #955a10fa
 def check_pairs(examples: Sequence[Example], reader: Generator) -> list[bool]:
     "Whether each question, answered from its caption, leads back to its answer."
+    vague = re.compile(r"most likely|most common|the best|name of the (?:person|man|woman)|favorite")
     fair = [e for e in examples if e.question.endswith("?") and _words(e.answer) not in _words(e.question)]
+    fair = [e for e in fair if not vague.search(e.question)]
     requests = [Request(f"{e.caption}\nQuestion: {e.question}\nShort answer:", 6, r"\S\n") for e in fair]
     heard = dict(zip(fair, (_words(reply.text) for reply in generate(reader, requests)), strict=True))
 
@@ -167,21 +169,29 @@ def make_pairs(
                     have.setdefault(example.question, example)
     return [list(have.values())[:count] for have in kept]
 
-# %% ../nbs/01_captions.ipynb #1e67b7a7
+# %% ../nbs/01_captions.ipynb #e610a3a2
 def presence_pair(caption: str, thing: str, present: bool = True) -> Example:
     "A yes-or-no pair about whether `thing` is in the picture."
-    plural = re.search(r"[^su]s$|men$|people$|children$", thing)
+    plural = re.search(r"[^siu]s$|men$|people$|children$", thing)
     opening = "Are there" if plural else "Is there an" if thing[0] in "aeiou" else "Is there a"
     return Example(caption, f"{opening} {thing} in the picture?", "yes" if present else "no")
 
-# %% ../nbs/01_captions.ipynb #eebe555d
+# %% ../nbs/01_captions.ipynb #26166954
+def _with_context(answers: list[Example], scene: Scene, settings: Settings) -> list[Example]:
+    "Img2LLM's own writer reads all the captions at once."
+    whole = " ".join(scene.captions)
+    return [replace(e, caption=whole) for e in answers] if settings.writer_prompt == "img2llm" else answers
+
+
 def _fill(pairs: list[Example], answers: list[Example], settings: Settings) -> tuple[Example, ...]:
+    source = {example.answer: example.caption for example in answers}
+    pairs = [replace(pair, caption=source[pair.answer]) for pair in pairs]
     nouns = (e for e in answers if find_phrases(e.caption, settings.tagger)[e.answer].startswith("noun"))
     room = range(settings.pairs - len(pairs))
     extra = [presence_pair(e.caption, e.answer) for _, e in zip(room, nouns, strict=False)]
     return (*extra, *pairs)  # "yes" goes first: a small model tends to repeat the last answer it saw
 
-# %% ../nbs/01_captions.ipynb #379ebcf9
+# %% ../nbs/01_captions.ipynb #d733277d
 def choose_captions(captions: Sequence[str], answers: Sequence[Example], count: int) -> tuple[str, ...]:
     "`count` captions that between them mention as many of `answers` as they can."
     if len(captions) <= count:
@@ -201,7 +211,8 @@ def describe(questions: Sequence[Question], models: Models, settings: Settings) 
         scenes = write_captions(questions, captioner, settings)
     answers = [extract_answers(scene.captions, settings.tagger) for scene in scenes]
     if not isinstance(captioner, Describer) and settings.pairs:
-        made = make_pairs(answers, settings.pairs - 1, models.need("writer"), settings)
+        asked = [_with_context(a, s, settings) for s, a in zip(scenes, answers, strict=True)]
+        made = make_pairs(asked, settings.pairs - 1, models.need("writer"), settings)
         scenes = [replace(s, pairs=_fill(p, a, settings)) for s, p, a in zip(scenes, made, answers, strict=True)]
     return [
         replace(s, captions=choose_captions(s.captions, a[:30], settings.captions), pairs=s.pairs[: settings.pairs])

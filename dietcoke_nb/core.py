@@ -242,7 +242,7 @@ class Tracer(Protocol):
 
     def trace(self, pairs: Sequence[tuple[str, str]], layers: Layers) -> Iterable[Trace]: ...
 
-# %% ../nbs/00_core.ipynb #5bf3a480
+# %% ../nbs/00_core.ipynb #105fa4dd
 @dataclass(frozen=True)
 class View:
     "A caption to write: greedily without a `seed`, sampled with one."
@@ -268,9 +268,9 @@ class PatchTracer(Protocol):
 
 @runtime_checkable
 class Matcher(Protocol):
-    "A captioner that gives the probability that a caption suits a photo."
+    "A captioner that gives the probability that a caption suits its view."
 
-    def match(self, pairs: Sequence[tuple[Photo, str]]) -> list[float]: ...
+    def match(self, pairs: Sequence[tuple[View, str]]) -> list[float]: ...
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CausalLM']
 
-# %% ../../nbs/models/causal.ipynb #66d8d44d
+# %% ../../nbs/models/causal.ipynb #4e7d6c5e
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ import transformers
 from ..core import Chat, Layers, Reply, Request, Trace
 from ._engine import Decoder, Row, generate_rows, score_rows, trace_rows
 from ._hub import Pretrained
+from ._kernels import forget_transposes, release_memory
 
 # %% ../../nbs/models/causal.ipynb #889d3c7d
 def _messages(chat: Chat) -> list[dict[str, str]]:
@@ -37,7 +38,7 @@ def _split(tokenizer: Any, prompt: str, continuation: str) -> tuple[Row, list[in
     shared = [*same, False].index(False)
     return Row(whole.input_ids[:shared]), whole.input_ids[shared:], tuple(whole.offset_mapping[:shared])
 
-# %% ../../nbs/models/causal.ipynb #fa76e0fd
+# %% ../../nbs/models/causal.ipynb #1e2da8d4
 class CausalLM(Pretrained):
     "A decoder-only language model, by hub name or folder."
 
@@ -73,8 +74,10 @@ class CausalLM(Pretrained):
             rows, targets, offsets = zip(*(_split(self.tokenizer, *p) for p in pairs[start : start + 64]), strict=True)
             for found, spans in zip(trace_rows(self._decoder, rows, targets, layers), offsets, strict=True):
                 yield Trace(found[0], found[1], spans)
+        forget_transposes(self.model)
 
     def end_batch(self) -> None:
         "Forget the prompts read so far."
         if "_decoder" in self.__dict__:
             self._decoder.prefixes.clear()
+            release_memory()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VLM']
 
-# %% ../../nbs/models/vlm.ipynb #636110d2
+# %% ../../nbs/models/vlm.ipynb #958252b2
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,7 @@ from .._text import SENTENCE_END, first_sentence
 from ..core import Array, ModelError, Photo, Question, Reply, Request, Trace, View
 from ._engine import Decoder, Row, eager_attention, generate_rows, last_states, score_rows, to_numpy
 from ._hub import Pretrained
+from ._kernels import forget_transposes
 
 # %% ../../nbs/models/vlm.ipynb #9c033afb
 class _Prompter:
@@ -102,7 +103,7 @@ def _caption_task(view: View) -> tuple[str, str]:
         return f"Describe the color, material and state of the {view.subject}.", f" The {view.subject} is"
     return "Provide a short caption for this image.", ""
 
-# %% ../../nbs/models/vlm.ipynb #79cd6638
+# %% ../../nbs/models/vlm.ipynb #93b507a0
 class VLM(Pretrained):
     "A decoder-only vision-language model, by hub name or folder."
 
@@ -128,7 +129,8 @@ class VLM(Pretrained):
 
     def trace_patches(self, questions: Sequence[Question]) -> Iterator[Trace]:
         "How each question's tokens attend to its photo's patches."
-        return (_trace(self.model, self._asking(question)) for question in questions)
+        yield from (_trace(self.model, self._asking(question)) for question in questions)
+        forget_transposes(self.model)
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
@@ -136,7 +138,7 @@ class VLM(Pretrained):
         rows = [
             _row(self._prompter, v.photo, ask, v.patches, lead) for v, (ask, lead) in zip(views, tasks, strict=True)
         ]
-        replies = self._write(rows, [Request("", 32, SENTENCE_END, view.seed, temperature=0.7) for view in views])
+        replies = self._write(rows, [Request("", 32, SENTENCE_END, view.seed, temperature=0.3) for view in views])
         return [first_sentence(Reply(lead + r.text, r.complete)) for (_, lead), r in zip(tasks, replies, strict=True)]
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
