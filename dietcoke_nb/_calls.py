@@ -4,20 +4,20 @@
 
 # %% auto #0
 __all__ = ['Item', 'Output', 'active_store', 'Store', 'remember', 'call', 'generate', 'write_sentences', 'regroup', 'fits',
-           'trim']
+           'can_score', 'trim']
 
-# %% ../nbs/support/calls.ipynb #81de16ff
+# %% ../nbs/support/calls.ipynb #c17f596c
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence, Sized
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar
 
 from ._codec import decode, encode, fingerprint
 from ._text import whole_sentences
-from .core import Example, Generator, InputError, Question, Reply, Request
+from .core import Example, Generator, InputError, Question, Reply, Request, Scorer
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -94,10 +94,15 @@ def regroup(flat: Iterable[Output], groups: Iterable[Sized]) -> list[list[Output
     stream = iter(flat)
     return [list(islice(stream, len(group))) for group in groups]
 
-# %% ../nbs/support/calls.ipynb #dd9a6956
+# %% ../nbs/support/calls.ipynb #1ee0ebdd
 def fits(model: object, request: Request) -> bool:
     "Whether `request` fits the model's window, so far as the model can tell."
     return bool(model.fits(request)) if hasattr(model, "fits") else True
+
+
+def can_score(model: object) -> TypeGuard[Scorer]:
+    "Whether the model gives log-probabilities. A server has the method, but may say that it does not work."
+    return isinstance(model, Scorer) and bool(getattr(model, "can_score", True))
 
 
 def trim(

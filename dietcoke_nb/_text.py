@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['FULL_STOP', 'SENTENCE_END', 'as_sentence', 'split_sentences', 'whole_sentences', 'first_sentence', 'printable',
-           'first_line']
+           'first_line', 'img2llm_scene']
 
-# %% ../nbs/support/text.ipynb #c3925341
+# %% ../nbs/support/text.ipynb #82b2918c
 import re
+from collections.abc import Sequence
 
-from .core import Reply
+from .core import Example, Question, Reply, Scene
 
 _SHORT = ["st", "mt", "mr", "mrs", "ms", "dr", "jr", "sr", "vs", "ft", "inc", "prof", "approx"]
 FULL_STOP = "(?i:" + "".join(rf"(?<!\b{word})" for word in _SHORT) + r")(?<!\b[A-Z])(?<!\.[a-z])\."
@@ -53,3 +54,14 @@ def printable(text: str) -> str:
 def first_line(error: BaseException) -> str:
     "The first line of an exception's message."
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+# %% ../nbs/support/text.ipynb #ca5d2804
+def img2llm_scene(question: Question, captions: Sequence[str], asked: Sequence[str], answers: Sequence[str]) -> Scene:
+    "Img2LLM's captions, questions and answers as a `Scene`."
+    sentences = tuple(dict.fromkeys(as_sentence(caption) for caption in captions if caption.strip()))
+    pairs = []
+    for text, answer in zip(asked, (a.strip().rstrip(".").lower() for a in answers), strict=False):
+        if text.strip() and 0 < len(answer.split()) < 5:
+            source = next((s for s in sentences if answer in s.lower()), "".join(sentences[:1]))
+            pairs.append(Example(source, text.strip(), answer))
+    return Scene(question, sentences, tuple(sorted(pairs, key=lambda pair: pair.answer != "yes")))

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['token_relevance', 'prompt_relevance', 'sentence_relevance', 'deletion_relevance', 'gradcam_relevance', 'attribute']
 
-# %% ../nbs/04_attribution.ipynb #c415c948
+# %% ../nbs/04_attribution.ipynb #8cca972f
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from ._calls import call, regroup, remember
+from ._calls import call, can_score, regroup, remember
 from .candidates import answer_text
 from .core import Array, Candidate, InputError, Models, Prompt, Scorer, Trace, Tracer
 from .settings import Settings
@@ -57,14 +57,14 @@ def gradcam_relevance(
 
     return remember(model, ("gradcam", settings.layers, settings.normalise), items, compute, tuple[float, ...])
 
-# %% ../nbs/04_attribution.ipynb #98521c99
+# %% ../nbs/04_attribution.ipynb #e917ecc3
 def _measure(
     items: list[tuple[Prompt, str]], models: Models, settings: Settings
 ) -> tuple[str, list[tuple[float, ...]]]:
     for label, model in [("", models.answerer), (" on a proxy model", models.proxy)]:
         if isinstance(model, Tracer) and settings.attribution == "gradcam":
             return "gradcam" + label, gradcam_relevance(items, model, settings)
-        if isinstance(model, Scorer):
+        if can_score(model):
             return "deletion" + label, deletion_relevance(items, model)
     raise InputError("the answerer gives neither attention nor log-probabilities; add a local --model proxy=NAME")
 

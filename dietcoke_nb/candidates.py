@@ -6,7 +6,7 @@
 __all__ = ['format_pairs', 'format_question', 'candidate_prompt', 'answer_text', 'clean_answer', 'nearest_choice', 'complete',
            'answer_prompts', 'propose', 'Strategy', 'FromText', 'Direct']
 
-# %% ../nbs/03_candidates.ipynb #c3f85742
+# %% ../nbs/03_candidates.ipynb #c4f9b6e6
 import difflib
 import re
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._calls import call, generate, regroup, trim
+from ._calls import call, can_score, generate, regroup, trim
 from ._text import FULL_STOP
 from .captions import write_captions
-from .core import Candidate, Context, Example, Generator, Models, Prompt, Question, Request, Scene, Scorer
+from .core import Candidate, Context, Example, Generator, Models, Prompt, Question, Request, Scene
 from .knowledge import write_knowledge
 from .settings import Settings
 
@@ -58,7 +58,7 @@ def clean_answer(raw: str) -> str:
     text = " ".join(answer_text(raw).lower().strip('"“”*` ').split())
     return re.sub(r"^(?:a|an|the) (?=\S)", "", text)
 
-# %% ../nbs/03_candidates.ipynb #fd2b89f3
+# %% ../nbs/03_candidates.ipynb #5c514b21
 def nearest_choice(raw: str, choices: Sequence[str]) -> str:
     "The choice that is spelled most like the reply."
     return max(choices, key=lambda choice: difflib.SequenceMatcher(None, choice.lower(), clean_answer(raw)).ratio())
@@ -68,7 +68,7 @@ def complete(
     prompts: Sequence[str], options: Sequence[Sequence[str]], model: Generator, settings: Settings
 ) -> list[tuple[str, str]]:
     "The answer to each prompt, and the raw reply. Where there are `options`, the answer is one of them."
-    scored = [choices if isinstance(model, Scorer) else () for choices in options]
+    scored = [choices if choices and can_score(model) else () for choices in options]
     pairs = [(prompt, " " + choice) for prompt, choices in zip(prompts, scored, strict=True) for choice in choices]
     likelihoods = regroup(call(model, "score", pairs, float) if pairs else [], scored)
     requests = [Request(p, settings.answer_tokens, _ANSWER_END) for p, c in zip(prompts, scored, strict=True) if not c]

@@ -6,9 +6,9 @@
 __all__ = ['METRICS', 'Gold', 'soft_accuracy', 'vqa_accuracy', 'Metric', 'mark', 'Estimate', 'estimate', 'difference', 'Score',
            'evaluate', 'complementarity', 'best_of', 'selection_given_hits']
 
-# %% ../nbs/07_evaluation.ipynb #f0382943
+# %% ../nbs/07_evaluation.ipynb #8f787dca
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
 
@@ -146,9 +146,9 @@ def best_of(marks: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
     "For each question, the highest mark that any strategy got."
     return {key: max(each.get(key, 0.0) for each in marks.values()) for key in next(iter(marks.values()))}
 
-# %% ../nbs/07_evaluation.ipynb #02ccbb41
+# %% ../nbs/07_evaluation.ipynb #aae7e1d9
 def selection_given_hits(
-    results: Sequence[Result], strategy: str, match_case: bool = True
+    results: Iterable[Result], strategy: str, match_case: bool = True
 ) -> dict[tuple[str, bool], Estimate]:
     "Figure 5: how often `strategy`'s answer is the final one, given a hit or none in each kind of rationale."
     chosen: dict[tuple[str, bool], list[float]] = defaultdict(list)

@@ -134,11 +134,12 @@ def _sizes(name: str, revision: str, itemsize: int) -> tuple[int, int] | None:
     stored = sum(file.size or 0 for file in info.siblings or [] if file.rfilename.startswith("pytorch_model"))
     return (stored, stored * itemsize // 2) if stored else None
 
-# %% ../../nbs/models/hub.ipynb #29a2d7dd
+# %% ../../nbs/models/hub.ipynb #1b0d3c4a
 class Pretrained:
     "A transformers checkpoint, by hub name or folder, that loads when it is first used."
 
     _auto_class: ClassVar[str]
+    _behaviour: ClassVar[int] = 1  # raise it when a change alters this back end's outputs, so that caches miss
 
     def __init__(
         self, name: str, *, device: str = "auto", dtype: str = "auto", revision: str | None = None, **options: Any
@@ -161,6 +162,7 @@ class Pretrained:
         "All that this model's outputs depend on."
         options = {key: repr(value) for key, value in self._options.items() if value and key != "token"}
         where = {"dtype": str(self._dtype).removeprefix("torch."), "device": self._device.type}
+        where |= {"behaviour": str(self._behaviour)} if self._behaviour > 1 else {}
         return {"backend": type(self).__name__, "name": self.name, "revision": self.revision, **where, **options}
 
     def _fetch(self, load: Callable[..., Any], **options: Any) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cast', 'roles_used', 'identity_of', 'uses_memory']
 
-# %% ../../nbs/running/casting.ipynb #0d32b794
+# %% ../../nbs/running/casting.ipynb #ebbadfba
 import re
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +20,7 @@ _LOCAL = {
     "seq2seq": "models.seq2seq.Seq2SeqLM",
     "vlm": "models.vlm.VLM",
     "blip": "models.blip.Blip",
+    "guided-blip": "models.blip.GuidedBlip",
     "blip2": "models.blip2.Blip2",
     "detector": "models.detector.ObjectDetector",
 }
@@ -30,7 +31,7 @@ _BACKENDS = _LOCAL | {
     "regions-file": "running.precomputed.RegionsFile",
 }
 
-# %% ../../nbs/running/casting.ipynb #e64fe922
+# %% ../../nbs/running/casting.ipynb #93711c0e
 def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     name = spec["name"]
     if served := re.fullmatch(r"(.+?)@(https?://.+)", name):
@@ -46,7 +47,7 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     config = read_config(name, spec.get("revision"))
     if role in ("writer", "answerer", "explainer", "proxy"):
         return spec | {"backend": "seq2seq" if config.get("is_encoder_decoder") else "causal"}
-    family = {"blip": "blip", "blip-2": "blip2", "instructblip": "blip2"}
+    family = {"blip": "guided-blip" if "matcher" in spec else "blip", "blip-2": "blip2", "instructblip": "blip2"}
     return spec | {"backend": family.get(config.get("model_type", ""), "vlm")}
 
 

@@ -38,12 +38,9 @@ _SMALL = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOLVLM, "detector":
 _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
-# %% ../../nbs/running/presets.ipynb #ce8319e4
-_BLIP = {
-    "name": "Salesforce/blip-image-captioning-large",
-    "backend": "blip",
-    "matcher": "Salesforce/blip-itm-large-coco",
-}
+# %% ../../nbs/running/presets.ipynb #93ea73b6
+_BLIP = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}
+_BLIP |= {"matcher": "Salesforce/blip-itm-large-coco"}
 _T5_WEIGHTS = "https://storage.googleapis.com/sfr-vision-language-research/LAVIS/projects/img2prompt/T5_large_QG.pth"
 _T5 = {"name": "google/t5-large-lm-adapt", "backend": "seq2seq", "checkpoint": _T5_WEIGHTS, "beams": 3}
 _LARGE = _SMALL | {"captioner": _BLIP, "writer": _T5, "detector": _DETR}
