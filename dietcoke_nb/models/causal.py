@@ -17,7 +17,7 @@ from ._engine import Decoder, Row, generate_rows, score_rows, trace_rows
 from ._hub import Pretrained
 from ._kernels import forget_transposes, release_memory
 
-# %% ../../nbs/models/causal.ipynb #889d3c7d
+# %% ../../nbs/models/causal.ipynb #37353742
 def _messages(chat: Chat) -> list[dict[str, str]]:
     return [{"role": ("user", "assistant")[i % 2], "content": turn} for i, turn in enumerate(chat)]
 
@@ -32,13 +32,18 @@ def _tokenise(tokenizer: Any, prompt: str | Chat) -> list[int]:
     return list(tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
 
 
-def _split(tokenizer: Any, prompt: str, continuation: str) -> tuple[Row, list[int], tuple[tuple[int, int], ...]]:
+def _window(config: Any) -> int | None:
+    return getattr(config.get_text_config(), "max_position_embeddings", None)
+
+
+def _split(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[int], tuple[tuple[int, int], ...]]:
+    tokenizer, window = lm.tokenizer, _window(lm._config)  # a continuation ends where the window does
     whole = tokenizer(prompt + continuation, return_offsets_mapping=True, verbose=False)
     same = [a == b for a, b in zip(_tokenise(tokenizer, prompt), whole.input_ids[:-1], strict=False)]
     shared = [*same, False].index(False)
-    return Row(whole.input_ids[:shared]), whole.input_ids[shared:], tuple(whole.offset_mapping[:shared])
+    return Row(whole.input_ids[:shared]), whole.input_ids[shared:window], tuple(whole.offset_mapping[:shared])
 
-# %% ../../nbs/models/causal.ipynb #1e2da8d4
+# %% ../../nbs/models/causal.ipynb #ad04dab2
 class CausalLM(Pretrained):
     "A decoder-only language model, by hub name or folder."
 
@@ -55,7 +60,7 @@ class CausalLM(Pretrained):
 
     def fits(self, request: Request) -> bool:
         "Whether the prompt and its reply fit the context window."
-        window = getattr(self._config.get_text_config(), "max_position_embeddings", None)
+        window = _window(self._config)
         return not window or len(_tokenise(self.tokenizer, request.prompt)) + request.max_tokens <= window
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
@@ -65,13 +70,13 @@ class CausalLM(Pretrained):
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         "The log-probability of each continuation after its prompt."
-        parts = [_split(self.tokenizer, *pair) for pair in pairs]
+        parts = [_split(self, *pair) for pair in pairs]
         return score_rows(self._decoder, [part[0] for part in parts], [part[1] for part in parts])
 
     def trace(self, pairs: Sequence[tuple[str, str]], layers: Layers) -> Iterator[Trace]:
         "How each continuation's tokens attend to its prompt, and the gradient of their probabilities."
         for start in range(0, len(pairs), 64):  # traces are large: hand them over as they come
-            rows, targets, offsets = zip(*(_split(self.tokenizer, *p) for p in pairs[start : start + 64]), strict=True)
+            rows, targets, offsets = zip(*(_split(self, *p) for p in pairs[start : start + 64]), strict=True)
             for found, spans in zip(trace_rows(self._decoder, rows, targets, layers), offsets, strict=True):
                 yield Trace(found[0], found[1], spans)
         forget_transposes(self.model)

@@ -16,7 +16,7 @@ from ..models.lavis import default_environment
 
 _CONDA = ["python=3.11", "pip", "pytorch", "torchvision", "numpy<2", "spacy", "spacy-model-en_core_web_sm", "click"]
 
-# %% ../../nbs/running/lavis_setup.ipynb #06728895
+# %% ../../nbs/running/lavis_setup.ipynb #f8a91a97
 def create_environment(folder: Path | None = None) -> Path:
     "Create the environment in `folder`, and return its Python."
     folder = (folder or default_environment()).absolute()
@@ -40,7 +40,7 @@ def create_environment(folder: Path | None = None) -> Path:
             *_CONDA,
         ],
         [str(python), "-m", "pip", "install", "-q", "salesforce-lavis==1.0.2", "numpy<2"],
-        [str(python), "-I", "-c", "import lavis.models, en_core_web_sm"],
+        [str(python), "-I", "-c", "import torch, lavis.models, en_core_web_sm"],  # torch first, for its C++ library
     ]
     for step in steps:
         if subprocess.run(step, stdout=sys.stderr, check=False).returncode:

@@ -68,7 +68,7 @@ def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as file:
         file.write(text.getvalue().encode("utf-8-sig", "replace"))
 
-# %% ../../nbs/views/report.ipynb #109d5815
+# %% ../../nbs/views/report.ipynb #1a7b5727
 def _image(figure: Any, alt: str) -> str:
     return f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}">'
 
@@ -77,8 +77,8 @@ def _figure_4(a: Analysis) -> str:
     low, high = min(e.score for e in a.missed.values()), max(e.score for e in a.missed.values())
     verdict = "agrees with" if round(low) >= 15 and round(high) <= 19 else "disagrees with"
     return (
-        f"<h3>Figure 4: complementarity</h3><p>Of the questions that one strategy gets right (any mark above 0), another "
-        f"misses {low:.1f}–{high:.1f}%. To the nearest point, that {verdict} the 15–19% that the DietCoke paper "
+        "<h3>Figure 4: complementarity</h3><p>Of the questions that one strategy gets right (any mark above 0), "
+        f"another misses {low:.1f}–{high:.1f}%. To the nearest point, that {verdict} the 15–19% that the paper "
         f"reports for Mistral-7B.</p>{_image(plot_complementarity(a.missed), 'Bar chart of the table below')}"
     ) + _table(["Right", "Missed by", "%", "95% interval", "n"], ([*pair, *_cells(e)] for pair, e in a.missed.items()))
 
@@ -97,15 +97,15 @@ def _figure_5(a: Analysis) -> str:
     if (ours := gaps.get("captions", [None])[0]) is not None and abs(ours - 22.5) >= 0.05:
         verdict = f" For captions, {ours:.1f} points disagrees with the paper's 22.5 by {abs(ours - 22.5):.1f}."
     return (
-        "<h3>Figure 5: selection given a hit</h3><p>A hit is a rationale that contains its candidate's answer. The chart "
-        "matches case; the paper does not say whether it did. The table gives P(chosen | either rationale hits) minus "
-        f"P(chosen | neither hits), in points.{verdict}</p>"
+        "<h3>Figure 5: selection given a hit</h3><p>A hit is a rationale that contains its candidate's answer. "
+        "The chart matches case; the paper does not say whether it did. The table gives P(chosen | either rationale "
+        f"hits) minus P(chosen | neither hits), in points.{verdict}</p>"
         + _image(
             plot_selection(a.selected[True]), "Bar charts of how often each candidate is chosen, with and without a hit"
         )
     ) + _table(["Strategy", "Matching case", "Ignoring case", "The paper (Mistral-7B)"], rows)
 
-# %% ../../nbs/views/report.ipynb #972b93af
+# %% ../../nbs/views/report.ipynb #838bd82c
 def _examples(a: Analysis, golds: dict[str, Gold]) -> str:
     cards: dict[bool, list[str]] = {True: [], False: []}
     finder = Finder(folder) if Path(folder := a.run.manifest.get("images", "\0")).is_dir() else None
@@ -118,9 +118,8 @@ def _examples(a: Analysis, golds: dict[str, Gold]) -> str:
             result = replace(result, photo=load_photo(finder.find(a.run.images[key])) if finder else None)
         gold = golds[key].choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(golds[key].answers))
         title = f"{_safe(result.question)} <b>{_safe(result.answer)}</b>"
-        shown.append(
-            f"<details><summary>{title}</summary><p>Gold: {_safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}</details>"
-        )
+        body = f"<p>Gold: {_safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}"
+        shown.append(f"<details><summary>{title}</summary>{body}</details>")
     right = sum(got > 0 for got in a.score.marks.values())
     totals = {True: ("Right", right), False: ("Wrong", len(a.score.marks) - right)}
     return "<h3>Examples</h3>" + "".join(

@@ -1,0 +1,97 @@
+"""Instant, deterministic stand-ins for every role, and files of questions for them."""
+
+import csv
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dietcoke_nb import VQA, Models, Settings
+from dietcoke_nb.core import Region, Reply, Trace
+
+NOUNS = ["cup", "dog", "table", "boat", "horse", "lamp", "chair", "bottle"]
+COLOURS = ["red", "blue", "green", "yellow", "black"]
+
+
+def number(*parts):
+    return int(hashlib.md5(repr(parts).encode()).hexdigest()[:8], 16)
+
+
+def pick(options, *parts):
+    return options[number(*parts) % len(options)]
+
+
+class Fake:
+    """Every output is a hash of the input. `calls` records what was asked."""
+
+    def __init__(self, name="fake", hook=None):
+        self.identity, self.calls, self.hook = {"name": name, "revision": "1"}, [], hook
+
+    def note(self, method, items):
+        self.calls += [(method, item) for item in items]
+        if self.hook:
+            self.hook(method, items)
+        return items
+
+    def generate(self, requests):
+        return [Reply(self.reply(r)) for r in self.note("generate", requests)]
+
+    def reply(self, r):
+        noun, colour = pick(NOUNS, r), pick(COLOURS, r)
+        if not isinstance(r.prompt, str):
+            return f"A {noun} is often {colour}. It is useful. People like the {noun}."
+        return f"What is number {number(r) % 1000}?" if "Write a question" in r.prompt else f" {noun.title()}.\n"
+
+    def score(self, pairs):
+        return [-(number(pair) % 100) / 10 for pair in self.note("score", pairs)]
+
+    def trace(self, pairs, layers):
+        for prompt, answer in self.note("trace", pairs):
+            offsets = tuple(match.span() for match in re.finditer(r"\s*\S+", prompt))
+            yield Trace(*np.random.default_rng(number(prompt, answer)).random((2, 1, 2, 1, len(offsets))), offsets)
+
+    def caption(self, views):
+        keys = [(v.photo.digest, v.seed, v.subject) for v in self.note("caption", views)]
+        return [f"a {pick(COLOURS, k)} {pick(NOUNS, k)} near a {pick(NOUNS, k, 1)}" for k in keys]
+
+    def detect(self, photos):
+        photos = self.note("detect", photos)
+        return [[Region((0, 0, 12, 12), pick(NOUNS, p.digest)), Region((4, 4, 16, 16), "dog")] for p in photos]
+
+    def answer(self, questions):
+        return [pick(NOUNS[:2], q.photo.digest, q.text) for q in self.note("answer", questions)]
+
+    def answer_blind(self, questions):
+        return [pick(NOUNS[:2], q.text) for q in self.note("answer_blind", questions)]
+
+    def embed(self, questions):
+        return [np.random.default_rng(number(q.photo.digest, q.text)).normal(size=8) for q in questions]
+
+
+def fake_vqa(method="dietcoke", *, model=None, cache=False, memory=None, **settings):
+    roles = ["captioner", "writer", "answerer", "explainer", "vlm", "detector", "probe", "captioner2", "captioner3"]
+    models = Models(**dict.fromkeys(roles, model or Fake()))
+    base = Settings(check_pairs=False, tagger="pattern")
+    return VQA(models, base, cache=cache, memory=memory).change(method, **settings)
+
+
+def noise(seed, size=16):
+    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(size, size, 3), dtype=np.uint8))
+
+
+def write_quiz(folder, count, photos=None, name="quiz.csv", first=0):
+    photos = photos or count
+    for n in range(first, first + photos):
+        noise(n).save(Path(folder, f"{n}.png"))
+    with open(path := Path(folder, name), "w", newline="") as file:
+        rows = ([f"q{i}", f"{first + i % photos}.png", f"What is thing {i}?", pick(NOUNS, i)] for i in range(count))
+        csv.writer(file).writerows([["id", "image", "question", "answer"], *rows])
+    return path
+
+
+def child_environment():
+    """Lets a child process import this module."""
+    return os.environ | {"PYTHONPATH": str(Path(__file__).parent)}

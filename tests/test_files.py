@@ -1,0 +1,198 @@
+"""Question files, as benchmarks publish them and as people save them."""
+
+import csv
+import io
+import json
+
+import openpyxl
+import pytest
+from fakes import noise
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dietcoke_nb import InputError, Question, load_photo
+from dietcoke_nb.running import _tables
+from dietcoke_nb.running._finder import Finder
+from dietcoke_nb.running.datasets import read_gold, read_questions
+from dietcoke_nb.running.precomputed import Img2LLMFiles, RegionsFile
+
+ROWS = [["007", r"pics\café.png", "Hot, or “cold”?"], ["8", "b.png", 'Is it 5" long; or not?']]
+HEADER = ["id", "image", "question"]
+
+
+def text(delimiter=",", header=HEADER, before=(), end="\n"):
+    csv.writer(out := io.StringIO(), delimiter=delimiter, lineterminator=end).writerows([*before, header, *ROWS])
+    return out.getvalue()
+
+
+def workbook(sheets=1):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes only"])
+    for sheet in (book.create_sheet() for _ in range(sheets)):
+        for row in (["My quiz"], [], HEADER, [7, *ROWS[0][1:]], [], [8.0, *ROWS[1][1:]]):
+            sheet.append(row)
+        sheet["A4"].number_format = "000"
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+RECORDS = [dict(zip(HEADER, row, strict=True), notes=[1]) for row in ROWS]
+FORMS = {
+    "csv": text().encode(),
+    "tsv": text("\t").encode(),
+    "semicolons, CRLF, 1252": text(";", end="\r\n").encode("cp1252"),
+    "old Mac": text(end="\r").encode(),
+    "sep line and BOM": ("sep=|\r\n" + text("|")).encode("utf-8-sig"),
+    "utf-16": text("\t").encode("utf-16"),
+    "utf-16 without a mark": text().encode("utf-16-be"),
+    "title, case, padding": (text(header=[" ID", "Image ", "QUESTION"], before=[["Quiz; v2"], []]) + ",,\n\n").encode(),
+    "json": json.dumps(RECORDS).encode("utf-16"),
+    "wrapped json": json.dumps({"name": "quiz", "data": RECORDS}).encode(),
+    "json lines": "\r\n\r\n".join(map(json.dumps, RECORDS)).encode("utf-8-sig"),
+    "xlsx": workbook(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_the_same(form, tmp_path):
+    (path := tmp_path / "questions.dat").write_bytes(FORMS[form])
+    assert [[item.id, item.image, item.question] for item in read_questions(path).items] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"id,image,question\n1,a,Why?\n1,b,How?\n", "row 3: the id '1' was already used at row 2"),
+        (b"image,question\na,Hot, or cold?\n", "row 2: it has more cells"),
+        (b'image,question\na,"Why?\nb,How?\n', "row 2: a quote is not closed"),
+        (b'image,question\na,"Why?\nb,"How?"\n', "row 2: a quote is not closed"),
+        (b"image,question,Question\na,Why?,How?\n", "two columns are named 'question'"),
+        (b"image,question\na,\n", "row 2: the question is empty"),
+        (b"image,question\n", "no entries"),
+        (b"a,b\n1,2\n", "header with the columns image and question"),
+        (b'[{"image": "a", "question": "Why?"},\n oops]', "line 2, column 2: not valid JSON"),
+        (b'[{"image": "a", "question": ["Why?"]}]', "entry 1: the question must be text"),
+        (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not a CSV"),
+        (b"PK\x03\x04junk", "not a readable xlsx"),
+        (workbook(2), "2 sheets"),
+        (b"", "empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_names_the_row_and_cause(tmp_path, content, message):
+    (path := tmp_path / "q.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message) as caught:
+        read_questions(path)
+    assert str(path) in str(caught.value)
+
+
+def test_the_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(_tables, "MAX_BYTES", 10)
+    (path := tmp_path / "q.csv").write_text(text(), encoding="utf-8")
+    with pytest.raises(InputError, match="larger than the limit"):
+        read_questions(path)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from([*HEADER, "answers", "choices", "image_id", "question_id", "dataset", "types"]), inner
+        )
+    ),
+)
+
+
+@given(
+    st.binary()
+    | JSON.map(lambda v: json.dumps(v).encode())
+    | st.text(',;"\nab').map(lambda t: b"image,question\n" + t.encode())
+)
+def test_no_file_causes_a_traceback(tmp_path_factory, content):
+    (path := tmp_path_factory.getbasetemp() / "fuzz").write_bytes(content)
+    for read in (lambda: read_questions(path).items, lambda: read_gold(path).golds):
+        try:
+            assert read()
+        except InputError as error:
+            assert str(path) in str(error)
+
+
+def test_a_dry_run_reports_every_problem_at_once(cli, tmp_path):
+    noise(0).save(tmp_path / "a.png")
+    (tmp_path / "broken.png").write_text("no")
+    (path := tmp_path / "q.csv").write_text(
+        "id,image,question\n1,a.png,Why?\n1,a.png,How?\n2,lost.png,Who?\n3,broken.png,Eh?\n4,a.png,\n"
+    )
+    status, out, err = cli("run", path, "--dry-run")
+    assert status == 2 and json.loads(out) == {"question_id": "1", "question": "Why?", "image": str(tmp_path / "a.png")}
+    assert sorted(line.split(": ")[2] for line in err.splitlines()) == ["row 3", "row 4", "row 5", "row 6"]
+
+
+def test_photos_are_found_but_never_guessed(tmp_path):
+    for name in ("train2014/COCO_train2014_000000000009.jpg", "a/1.jpg", "b/1.jpg", "b/2.jpg", "gqa/n54424.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    find = Finder(tmp_path).find
+    assert (
+        "train2014" in find("000000000009.jpg")
+        and find("n54424").endswith(".jpg")
+        and find("A\\1.JPG").endswith("a/1.jpg")
+    )
+    for name, message in [("1.jpg", "could be"), ("a/2.jpg", "no such photo"), ("2.png", "no such photo")]:
+        with pytest.raises(InputError, match=message):
+            find(name)
+
+
+@pytest.mark.parametrize(
+    ("questions", "gold", "kind", "metric", "n"),
+    [
+        ("aokvqa/aokvqa_v1p0_val.json", None, "aokvqa", "aokvqa", 1145),
+        ("okvqa/dev_questions.json", "okvqa/dev_annotations.json", "vqa", "okvqa", 99),
+        ("okvqa/dev_lavis.json", None, "vqa", "okvqa", 99),
+        ("formats/vqav2_questions_first100.json", "formats/vqav2_annotations_first100.json", "vqa", "vqa", 100),
+        ("formats/gqa_ood_head_first40.json", None, "gqa", "gqa", 40),
+    ],
+)
+def test_benchmarks_are_recognised(data, questions, gold, kind, metric, n):
+    found, answers = read_questions(data / questions), read_gold(data / (gold or questions))
+    assert (found.kind, answers.metric, len(found.items)) == (kind, metric, n)
+    assert {item.id for item in found.items} == {g.id for g in answers.golds}
+
+
+def test_benchmark_photos_and_the_unlabelled_test_split(data):
+    for name in ("aokvqa/dev.json", "okvqa/dev_lavis.json", "okvqa/dev_questions.json"):
+        find = Finder(data / "coco").find
+        assert all("val2017" in find(item.image) for item in read_questions(data / name).items)
+    test = data / "formats/aokvqa_test_first50.json"
+    assert all(len(item.choices) == 4 for item in read_questions(test, multiple_choice=True).items)
+    with pytest.raises(InputError, match="no gold answers"):
+        read_gold(test)
+
+
+def test_vqa_cp(tmp_path):
+    row = {"question_id": 5, "image_id": 9, "coco_split": "train2014"}
+    (tmp_path / "q.json").write_text(json.dumps([row | {"question": "Why?"}]))
+    (tmp_path / "a.json").write_text(json.dumps([row | {"answer_type": "other", "answers": [{"answer": "fun"}] * 10}]))
+    assert read_questions(tmp_path / "q.json").items[0].image == "train2014/000000000009.jpg"
+    gold = read_gold(tmp_path / "q.json", tmp_path / "a.json")
+    assert (gold.metric, gold.golds[0].question, gold.golds[0].groups) == ("vqa", "Why?", (("answer type", "other"),))
+
+
+def test_precomputed_files(tmp_path):
+    (tmp_path / "c.json").write_text(json.dumps([{"question_id": 5, "caption": ["a red cup", "a spoon"]}]))
+    pairs = {
+        "question": ["What is it?", "Why?", "Is it red?"],
+        "answer": ["Spoon.", "one two three four five.", "yes."],
+    }
+    (tmp_path / "q.json").write_text(json.dumps([{"question_id": 5, **pairs}]))
+    files, photo = (
+        Img2LLMFiles(tmp_path / "c.json", questions=tmp_path / "q.json"),
+        load_photo(noise(0, 4096), "Big.png"),
+    )
+    [scene] = files.describe([Question(photo, "Eh?", id="5")], 0)
+    assert scene.captions == ("A red cup.", "A spoon.") and [pair.answer for pair in scene.pairs] == ["yes", "spoon"]
+    with pytest.raises(InputError, match="no question with the id '6'"):
+        files.describe([Question(photo, "Eh?", id="6")], 0)
+    (tmp_path / "r.json").write_text(json.dumps({"big.png": [{"box": [0, 0, 100, 200], "label": "cup"}]}, indent="\t"))
+    assert RegionsFile(tmp_path / "r.json").detect([photo])[0][0].box == (0, 0, 50, 100)  # the photo was halved

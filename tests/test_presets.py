@@ -1,0 +1,146 @@
+"""Presets end to end on small random models, overrides, and failures to load."""
+
+import json
+import pickle
+from types import SimpleNamespace
+
+import pytest
+import tiny
+import torch
+import transformers as T
+from fakes import noise
+from huggingface_hub import errors
+
+import dietcoke_nb as dc
+from dietcoke_nb.core import Request, View
+from dietcoke_nb.models import _hub
+from dietcoke_nb.models.causal import CausalLM
+from dietcoke_nb.models.seq2seq import Seq2SeqLM
+
+pytestmark = pytest.mark.filterwarnings("ignore:the model wrote no usable", "ignore:a prompt was too long")
+BRIEF = {"short_tokens": 4, "long_tokens": 6, "rationale_tokens": 4}  # random models never finish a sentence
+
+
+@pytest.fixture(scope="module")
+def zoo(tmp_path_factory):
+    new = tmp_path_factory.mktemp
+    found = {family: tiny.causal(new(family), family) for family in ("mistral", "gemma", "opt")}
+    found |= {"t5": tiny.t5(new("t5")), "blip2": tiny.blip2(new("blip2")), "vlm": tiny.smolvlm(new("vlm"))}
+    found |= {"blip": tiny.blip(new("blip"), T.BlipForConditionalGeneration), "yolos": tiny.yolos(new("yolos"))}
+    found |= {"itm": tiny.blip(new("itm"), T.BlipForImageTextRetrieval), "weights": str(new("qg") / "T5_QG.pth")}
+    state = T.T5ForConditionalGeneration(
+        T.AutoConfig.from_pretrained(found["t5"], tie_word_embeddings=False)
+    ).state_dict()
+    torch.save({"model": state}, found["weights"])
+    return SimpleNamespace(**found)
+
+
+@pytest.mark.parametrize(("preset", "family"), [("paper", "mistral"), ("paper-gemma", "gemma")])
+def test_the_dietcoke_presets_run_end_to_end(zoo, preset, family):
+    lm, writer = getattr(zoo, family), {"name": zoo.t5, "checkpoint": zoo.weights, "beams": 3}
+    roles = {"captioner": {"name": zoo.blip, "matcher": zoo.itm}, "writer": writer, "answerer": lm, "explainer": lm}
+    published = dc.load(preset).settings
+    assert (published.captions, published.pairs, published.layers, published.normalise) == (30, 30, "last", "softmax")
+    assert (published.temperature, published.top_k, published.skip_agreed) == (1, 50, False)
+    vqa = dc.load(preset, **roles, **BRIEF, caption_samples=6, captions=4, pairs=3, match_threshold=0.01)
+    result = vqa.ask(noise(0, 64), "What is this?")
+    assert [c.strategy for c in result.candidates] == ["captions", "short", "long"]
+    assert (len(result.captions), len(result.pairs), len(result.patch_relevance)) == (4, 3, 24)
+    assert result.exchanges[0].stage == "fusion" and "only one word" not in result.exchanges[0].prompt
+    assert dc.Result.from_json(result.to_json()) == result
+
+
+def test_the_oad_preset_runs_end_to_end_from_the_command_line(zoo, cli, tmp_path):
+    roles = {"captioner": zoo.blip2, "writer": zoo.t5, "answerer": zoo.opt, "probe": zoo.vlm, "detector": zoo.yolos}
+    options = [word for role, name in roles.items() for word in ("--model", f"{role}={name}")]
+    options += ["--model", "detector.threshold=0", "--set", "regions=2", "--preset", "oad-paper", "--json"]
+    examples = []
+    for n, memory in enumerate([["--memory", tmp_path / "memory.npz"]] * 2 + [[]]):
+        noise(n, 64).save(photo := tmp_path / f"{n}.png")
+        status, out, err = cli("ask", photo, "What is this?", *options, *memory)
+        assert status == 0, err
+        examples.append(json.loads(out)["memory"]["examples"])
+    assert not examples[0] and examples[1] and not examples[2]  # memory lasts only in a file
+
+
+@pytest.mark.parametrize("instruct", [False, True])
+def test_blip2_captions_do_not_depend_on_the_batch(tmp_path, instruct):
+    captioner, photo = dc.load(captioner=tiny.blip2(tmp_path, instruct)).models.captioner, dc.load_photo(noise(0))
+    views = [View(photo, seed=1), View(photo, seed=2), View(photo), View(photo, subject="cup")]
+    captions = captioner.caption(views)
+    assert captions == [captioner.caption([view])[0] for view in views] and len(set(captions)) == 4
+
+
+def test_a_checkpoint_replaces_the_weights_and_cannot_run_code(zoo, tmp_path):
+    lm = Seq2SeqLM(zoo.t5, checkpoint=zoo.weights, packed=False, device="cpu")
+    lm.generate([Request("x", 2)])
+    saved = torch.load(zoo.weights)["model"]
+    assert all(torch.equal(value, saved[name]) for name, value in lm.model.state_dict().items())
+
+    class Code:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "code.pth").write_bytes(pickle.dumps(Code(), protocol=2))
+    with pytest.raises(dc.ModelError, match=r"code\.pth"):
+        Seq2SeqLM(zoo.t5, checkpoint=tmp_path / "code.pth").generate([Request("x", 2)])
+    assert not (tmp_path / "ran").exists()
+
+
+def test_arguments_override_toml_which_overrides_the_preset(zoo, tmp_path):
+    (config := tmp_path / "my.toml").write_text(
+        f'preset = "paper"\ndtype = "bfloat16"\n[settings]\ncaptions = 9\npairs = 9\n'
+        f"[models.answerer]\nname = '{zoo.opt}'\ndevice_map = 'cpu'\n",
+        encoding="utf-8-sig",
+    )
+    vqa = dc.load(config=config, pairs=3)
+    assert (vqa.settings.captions, vqa.settings.pairs, vqa.settings.patches) == (9, 3, 20)
+    assert vqa.models.answerer.model.dtype == torch.bfloat16
+    assert len(vqa.models.answerer.generate([Request("x", 2)])) == 1
+    config.write_text("captions = 9")
+    with pytest.raises(dc.InputError, match=r"my\.toml: unexpected 'captions'"):
+        dc.load(config=config)
+
+
+def test_quantisation_options_reach_transformers(zoo, monkeypatch):
+    seen = {}
+    monkeypatch.setattr(T.AutoModelForCausalLM, "from_pretrained", lambda name, **k: seen.update(k) or torch.nn.ReLU())
+    CausalLM(zoo.opt, quantization_config={"load_in_4bit": True}, device_map="auto").model
+    assert seen["quantization_config"].load_in_4bit and seen["device_map"] == "auto"
+    assert seen["trust_remote_code"] is False
+
+
+def test_remote_code_is_refused_unless_asked_for(tmp_path):
+    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config", "AutoModelForCausalLM": "mine.Model"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(dc.ModelError, match="ships its own code"):
+        CausalLM(str(tmp_path)).model
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"), [(errors.GatedRepoError, "hf auth login"), (errors.HfHubHTTPError, "cannot download")]
+)
+def test_a_model_that_cannot_be_had_gives_one_line(cli, monkeypatch, kind, words):
+    def refuse(*args, local_files_only=False, **options):
+        raise errors.LocalEntryNotFoundError("no") if local_files_only else kind.__new__(kind, "403\nand more")
+
+    monkeypatch.setattr(_hub, "hf_hub_download", refuse)
+    status, out, err = cli("ask", "sample:coffee", "Why?", "--preset", "paper")
+    assert (status, out, err.count("\n")) == (2, "", 1) and words in err
+
+
+def test_a_download_is_announced_with_its_size_and_fit(capsys):
+    _hub.announce("big/model", 10**8, 10**15, torch.device("cpu"))
+    assert "big/model: 0.1 GB" in (said := capsys.readouterr().err) and "will not fit" in said
+    with pytest.raises(dc.ModelError, match="of disk"):
+        _hub.announce("big/model", 10**16, 1, torch.device("cpu"))
+
+
+def test_the_7b_benchmark_runs_at_a_small_scale():
+    from dietcoke_nb.running._workloads import language_stages
+
+    plain, ours = (language_stages(flag, 1, 32) for flag in (True, False))
+    assert plain["tokens_prefilled"] == 9420 + 2 * 9 and plain["tokens_decoded"] == 390 - 9
+    assert ours["tokens_prefilled"] == 7730 - 2 * 1020 - 9 and ours["tokens_decoded"] == 390 + 20
