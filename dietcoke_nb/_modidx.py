@@ -546,6 +546,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'dietcoke_nb/views/report.py'),
                                           'dietcoke_nb.views.report._figure_5': ( 'views/report.html#_figure_5',
                                                                                   'dietcoke_nb/views/report.py'),
+                                          'dietcoke_nb.views.report._figure_rows': ( 'views/report.html#_figure_rows',
+                                                                                     'dietcoke_nb/views/report.py'),
                                           'dietcoke_nb.views.report._gain': ('views/report.html#_gain', 'dietcoke_nb/views/report.py'),
                                           'dietcoke_nb.views.report._image': ('views/report.html#_image', 'dietcoke_nb/views/report.py'),
                                           'dietcoke_nb.views.report._parts': ('views/report.html#_parts', 'dietcoke_nb/views/report.py'),

@@ -35,7 +35,7 @@ def test_two_workers_equal_a_serial_run_even_if_one_is_killed(tmp_path):
     command = [sys.executable, "-c", CHILD, tmp_path]
     if os.environ.get("DIETCOKE_ISOLATE_RAY"):  # a network namespace that has only loopback
         command = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *command]
-    child = subprocess.run(command, env=child_environment(), capture_output=True, text=True, timeout=400)
+    child = subprocess.run(command, env=child_environment(), capture_output=True, text=True, timeout=240)
     assert child.returncode == 0, child.stderr[-3000:]
     run(fake_vqa(strategies=("captions", "long", "oad")), quiz, out=tmp_path / "serial", progress=False)
     assert (tmp_path / "ray/results.jsonl").read_bytes() == (tmp_path / "serial/results.jsonl").read_bytes()

@@ -31,7 +31,8 @@ def zoo(tmp_path_factory):
     state = T.T5ForConditionalGeneration(
         T.AutoConfig.from_pretrained(found["t5"], tie_word_embeddings=False)
     ).state_dict()
-    torch.save({"model": state}, found["weights"])
+    state |= {f"{part}.embed_tokens.weight": state["shared.weight"] for part in ("encoder", "decoder")}
+    torch.save({"model": state | {"lm_head.weight": torch.randn_like(state["shared.weight"])}}, found["weights"])
     return SimpleNamespace(**found)
 
 

@@ -44,8 +44,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(step.get("status", 200))
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After", "1" if step.get("status") == 429 else "0.01")
+            self.send_header("Content-Length", len(content := json.dumps(step.get("body", {"choices": [choice]}))))
             self.end_headers()
-            self.wfile.write(json.dumps(step.get("body", {"choices": [choice]})).encode())
+            self.wfile.write(content.encode())
 
     def log_message(self, *args):
         pass

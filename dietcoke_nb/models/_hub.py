@@ -134,7 +134,7 @@ def _sizes(name: str, revision: str, itemsize: int) -> tuple[int, int] | None:
     stored = sum(file.size or 0 for file in info.siblings or [] if file.rfilename.startswith("pytorch_model"))
     return (stored, stored * itemsize // 2) if stored else None
 
-# %% ../../nbs/models/hub.ipynb #1b0d3c4a
+# %% ../../nbs/models/hub.ipynb #43c36e11
 class Pretrained:
     "A transformers checkpoint, by hub name or folder, that loads when it is first used."
 
@@ -148,7 +148,7 @@ class Pretrained:
         self._device = _checked_device(device)
         self._dtype = _checked_dtype(dtype, self._device)
         self._packed = options.pop("packed", True)
-        self._options = {"trust_remote_code": False} | options
+        self._options: dict[str, Any] = {"trust_remote_code": False} | options
 
     @cached_property
     def revision(self) -> str:

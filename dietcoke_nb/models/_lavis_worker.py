@@ -51,7 +51,7 @@ def _load(loader: str, device: str) -> Any:
     model, images, _ = load_model_and_preprocess("img2prompt_vqa", "base", is_eval=True, device=device)
     return model, images["eval"]
 
-# %% ../../nbs/models/lavis_worker.ipynb #d9643a48
+# %% ../../nbs/models/lavis_worker.ipynb #69eeac44
 def serve() -> None:
     "Answer requests until standard input closes."
     replies = os.fdopen(os.dup(1), "w")
@@ -66,6 +66,8 @@ def serve() -> None:
         torch.manual_seed(request["seed"])
         image = prepare(Image.open(io.BytesIO(base64.b64decode(request["image"]))))[None].to(device)
         samples = model.forward_itm({"image": image, "text_input": [request["question"].lower()]})
+        for module in model.modules():  # LAVIS leaves this on, which fails without gradients
+            module.save_attention = False
         with torch.no_grad():
             captions = _captions(model, samples, request["samples"])
             samples = model.forward_qa_generation(samples | {"captions": [captions]})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Blip', 'GuidedBlip']
 
-# %% ../../nbs/models/blip.ipynb #b4252835
+# %% ../../nbs/models/blip.ipynb #b213dd8c
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import transformers
+from PIL import Image
 from torch import Tensor
 
 from ..core import Photo, Question, Request, Trace, View
@@ -22,7 +23,7 @@ from ._hub import Pretrained
 
 _LEAD = "a picture of"
 
-# %% ../../nbs/models/blip.ipynb #5452804b
+# %% ../../nbs/models/blip.ipynb #07cbedc0
 class _Tower(Pretrained):
     @cached_property
     def _processor(self) -> Any:
@@ -36,9 +37,9 @@ class _Tower(Pretrained):
     def _encode(self, photo: Photo) -> Tensor:
         processor = self._processor
         if photo.digest not in self._seen:
-            pixels = processor(images=photo.image, return_tensors="pt").pixel_values.to(
-                self.model.device, self.model.dtype
-            )
+            side = self.model.config.vision_config.image_size
+            image = photo.image.resize((side, side), Image.Resampling.BICUBIC)
+            pixels = processor(images=image, return_tensors="pt").pixel_values.to(self.model.device, self.model.dtype)
             self._seen[photo.digest] = self.model.vision_model(pixel_values=pixels).last_hidden_state[0]
             if len(self._seen) > 128:
                 self._seen.popitem(last=False)
@@ -101,13 +102,14 @@ class Blip(_Tower):
             captions += [f"a {subject} {reply.text}" if subject else reply.text for reply in replies]
         return captions
 
-# %% ../../nbs/models/blip.ipynb #868f7e8a
+# %% ../../nbs/models/blip.ipynb #aa79c7ef
 class GuidedBlip(Blip):
     "BLIP's captioner with its image-text `matcher`."
 
     def __init__(self, name: str, *, matcher: str, layer: int = 7, **options: Any) -> None:
         super().__init__(name, **options)
-        self._matcher, self._layer = _Matcher(matcher, **{**options, "revision": None}), layer
+        options.pop("revision", None)  # that is the captioner's
+        self._matcher, self._layer = _Matcher(matcher, **options), layer
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ._engine import out_of_memory
 from ._hub import Pretrained, files_revision, loading
 from ._kernels import pack_linears
 
-# %% ../../nbs/models/seq2seq.ipynb #d76ea3d7
+# %% ../../nbs/models/seq2seq.ipynb #53147755
 def _load_checkpoint(model: Any, source: str) -> None:
     with loading(source):
         if source.startswith("https://"):
@@ -28,7 +28,10 @@ def _load_checkpoint(model: Any, source: str) -> None:
             state = torch.hub.load_state_dict_from_url(source, map_location="cpu", weights_only=True)
         else:
             state = torch.load(source, map_location="cpu", weights_only=True)
-        missing = model.load_state_dict(state.get("model", state), strict=False).missing_keys
+        state = state.get("model", state)
+        if not torch.equal(state["shared.weight"], state.get("lm_head.weight", state["shared.weight"])):
+            model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone(), False)  # they must not be tied
+        missing = model.load_state_dict(state, strict=False).missing_keys
     if missing := [key for key in missing if "embed_tokens" not in key]:  # those are the shared embedding again
         raise ModelError(f"{source} does not suit this model: it lacks {missing[0]} and {len(missing) - 1} more")
 

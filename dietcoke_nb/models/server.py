@@ -20,7 +20,7 @@ from ..core import DietCokeError, InputError, ModelError, Reply, Request
 _Item = TypeVar("_Item")
 _Output = TypeVar("_Output")
 
-# %% ../../nbs/models/server.ipynb #fdd7588e
+# %% ../../nbs/models/server.ipynb #2b12dfc1
 class _Connection:
     def __init__(self, url: str, key_env: str, concurrency: int, timeout: float, retries: int) -> None:
         try:
@@ -36,7 +36,9 @@ class _Connection:
         self.client: Any = openai.OpenAI(base_url=url, api_key=self.key or "none", timeout=timeout, max_retries=retries)
 
     def explain(self, error: Exception) -> DietCokeError:
-        status, said = getattr(error, "status_code", None), first_line(error)
+        status, said, body = getattr(error, "status_code", None), first_line(error), getattr(error, "body", None)
+        if detail := body.get("message", body) if isinstance(body, dict) else body:
+            said = f"status {status}: " + " ".join(str(detail).split())
         said = (said.replace(self.key, "[key]") if self.key else said)[:300]
         if status == 400 and re.search("context|too long|maximum.*length", said):
             return InputError(f"{self.url}: the prompt is too long; give this role the option window=TOKENS ({said})")

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Pool', 'cluster']
 
-# %% ../../nbs/running/cluster.ipynb #939b51da
+# %% ../../nbs/running/cluster.ipynb #8a44fd26
+import logging
 import os
 import pickle
 import sys
@@ -21,7 +22,7 @@ from ._casting import cast
 from ._work import Lines, Task
 from .assistant import VQA
 
-# %% ../../nbs/running/cluster.ipynb #37792476
+# %% ../../nbs/running/cluster.ipynb #b5e5746e
 @contextmanager
 def _environment(**values: str) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
@@ -42,6 +43,7 @@ def _connected(address: str | None) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as home, _environment(RAY_USAGE_STATS_ENABLED="0", **local):
         try:
             import ray
+            import ray.data
         except ImportError as error:
             raise ModelError("--workers needs the extra 'ray': pip install 'ray[data]'") from error
         if ray.is_initialized():  # the caller's own session
@@ -51,7 +53,10 @@ def _connected(address: str | None) -> Iterator[Any]:
         if local and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
             raise ModelError("Ray was imported before it could be kept to loopback; call ray.init() yourself first")
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        options |= {"runtime_env": {"env_vars": {"HOME": str(Path.home())}}} if local else {}
+        token = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(Path(home, ".ray", "auth_token"))
+        options |= (
+            {"runtime_env": {"env_vars": {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": token}}} if local else {}
+        )
         try:
             with _environment(HOME=home if local else str(Path.home())):
                 ray.init(address or "local", logging_level="ERROR", **options)
@@ -84,7 +89,7 @@ class _Replica:
         except DietCokeError as error:  # sent as a value, so that it stays one line
             return {"lines": [pickle.dumps(error)]}
 
-# %% ../../nbs/running/cluster.ipynb #67db7c1d
+# %% ../../nbs/running/cluster.ipynb #97fe6e29
 class Pool:
     "Maps tasks over replicas of one pipeline, and yields their lines in any order."
 
@@ -128,9 +133,5 @@ class Pool:
 def cluster(vqa: VQA, workers: int | None, address: str | None) -> Iterator[Pool]:
     "A pool of `workers` on the Ray at `address`, or on a private one."
     with _connected(address) as ray:
-        import logging
-
-        import ray.data
-
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         yield Pool(ray, vqa, workers)

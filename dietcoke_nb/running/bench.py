@@ -39,7 +39,7 @@ def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
             found["largest_relevance_gap"] = round(max(gaps, default=0), 6)
     return found
 
-# %% ../../nbs/running/bench.ipynb #c967f735
+# %% ../../nbs/running/bench.ipynb #0a80f7fe
 def benchmark(
     mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1
 ) -> dict[str, Any]:
@@ -58,7 +58,11 @@ def benchmark(
         found = _against_baseline(paths := _measure(jobs)) | {"shrink": shrink}
     elif mode == "scaling":
         n = questions or 2
-        changes = {"usual": (n, {}), "10x captions": (n, {"captions": 60}), "10x questions": (10 * n, {})}
+        changes: dict[str, tuple[int, dict[str, Any]]] = {
+            "usual": (n, {}),
+            "10x captions": (n, {"captions": 60}),
+            "10x questions": (10 * n, {}),
+        }
         changes["oad"] = (n, {"method": "oad"})
         paths = _measure({name: (photo_to_answer, False, *change, n) for name, change in changes.items()})
         found = {

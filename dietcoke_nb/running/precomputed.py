@@ -54,10 +54,10 @@ class Img2LLMFiles:
                 )
         return [img2llm_scene(q, self._captions[q.id][0], *self._pairs.get(q.id, ([], []))) for q in questions]
 
-# %% ../../nbs/running/precomputed.ipynb #1d9b0188
-def _region(found: Any) -> Region:
+# %% ../../nbs/running/precomputed.ipynb #2ce38705
+def _region(found: Any, scale: float) -> Region:
     label, attributes = found.get("class") or found["label"], found.get("attributes") or []
-    left, top, right, bottom = (round(edge) for edge in found.get("rect") or found["box"])
+    left, top, right, bottom = (round(edge * scale) for edge in found.get("rect") or found["box"])
     described = f"The {label} is {' and '.join(decode(list[str], attributes)[:3])}." if attributes else ""
     caption = as_sentence(found.get("caption") or described)
     return Region(
@@ -86,7 +86,7 @@ def _index(path: Path) -> dict[str, Any]:
             f"{path}: expected VinVL's TSV, or a JSON object from photo names to regions ({error})"
         ) from error
 
-# %% ../../nbs/running/precomputed.ipynb #5f3e3bd5
+# %% ../../nbs/running/precomputed.ipynb #5a82af52
 class RegionsFile:
     "A detector that looks each photo up by its name."
 
@@ -105,14 +105,11 @@ class RegionsFile:
                 with self._path.open("rb") as file:
                     file.seek(found)
                     found = json.loads(file.readline().partition(b"\t")[2])
-            regions = [_region(region) for region in (found["objects"] if isinstance(found, dict) else found)]
+            return [_region(region, photo.scale) for region in (found["objects"] if isinstance(found, dict) else found)]
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"{self._path}: a region of {photo.name} lacks a box of four numbers or a class"
             ) from error
-        return [
-            Region(tuple(round(edge * photo.scale) for edge in r.box), r.label, r.score, r.caption) for r in regions
-        ]  # type: ignore[arg-type]
 
     def detect(self, photos: Sequence[Photo]) -> list[list[Region]]:
         "The stored regions of each photo."

@@ -17,7 +17,7 @@ from ..core import InputError, Models
 from ..ensemble import strategies_of
 from ..settings import METHODS, Settings
 
-# %% ../../nbs/running/presets.ipynb #882c796e
+# %% ../../nbs/running/presets.ipynb #afdf8382
 @dataclass(frozen=True)
 class Preset:
     "Models, settings and a default method."
@@ -34,7 +34,7 @@ def _causal(answerer: str, explainer: str) -> dict[str, dict[str, Any]]:
 
 _SMOLVLM = {"name": "HuggingFaceTB/SmolVLM-256M-Instruct", "backend": "vlm"}
 _DETR = {"name": "facebook/detr-resnet-50", "backend": "detector"}
-_SMALL = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOLVLM, "detector": _DETR | {"edge": 480}}
+_SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOLVLM, "detector": _DETR | {"edge": 480}}
 _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 

@@ -32,7 +32,7 @@ table{border-collapse:collapse;margin:1em 0;display:block;overflow-x:auto}img{ma
 td,th{padding:.25em .8em;border-bottom:1px solid #ddd;text-align:left;font-variant-numeric:tabular-nums}
 h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details details{margin:.4em 1.2em}"""
 
-# %% ../../nbs/views/report.ipynb #5f913dde
+# %% ../../nbs/views/report.ipynb #4700bec4
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
         return "<tr>" + "".join(f"<{tag}>{_safe(str(cell))}</{tag}>" for cell in cells) + "</tr>"
@@ -55,6 +55,14 @@ def _parts(a: Analysis) -> Iterator[tuple[str, Estimate, str]]:
     yield "final answer", a.score.overall, ""
     yield from ((name, estimate(list(marks.values())), _gain(marks, a.score.marks)) for name, marks in a.marks.items())
     yield from ((f"{kind}: {name}", e, "") for kind, named in a.score.groups.items() for name, e in named.items())
+
+
+def _figure_rows(a: Analysis) -> Iterator[tuple[str, Estimate]]:
+    yield from ((f"figure 4: {right}, missed by, {other}", e) for (right, other), e in a.missed.items())
+    for strategy, given in a.selected.get(True, {}).items():
+        yield from (
+            (f"figure 5: {strategy}, {kind}, {'hit' if hit else 'no hit'}", e) for (kind, hit), e in given.items()
+        )
 
 
 def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -146,7 +154,7 @@ def _section(a: Analysis, golds: dict[str, Gold]) -> str:
         + _examples(a, golds)
     )
 
-# %% ../../nbs/views/report.ipynb #5191f949
+# %% ../../nbs/views/report.ipynb #4a6b63fd
 def report(
     runs: Sequence[Run | str | Path], gold: GoldSource, out: str | Path = "report.html", metric: str | None = None
 ) -> str:
@@ -176,8 +184,9 @@ def report(
         )
 
     parts = [(name, part, a.score.metric, e) for name, a in named for part, e, _ in _parts(a)]
+    drawn = [(name, part, a.score.metric, e) for name, a in named for part, e in _figure_rows(a)]
     scores, answers = (out.with_name(f"{out.stem}-{kind}.csv") for kind in ("scores", "answers"))
-    rows = ([*labels, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n] for *labels, e in parts)
+    rows = ([*labels, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n] for *labels, e in parts + drawn)
     _write_csv(scores, [["run", "part", "metric", "score", "low", "high", "n"], *rows])
     marked = (
         [name, key, golds[key].question, a.run.answers.get(key, ""), round(got, 4)]

@@ -42,6 +42,7 @@ if __name__ == "__main__":
     model, prepare = load("cpu")
     matcher, captioner = model.image_question_matching_model, model.image_captioning_model
     samples = model.forward_itm({"image": prepare(Image.open(photo))[None], "text_input": [question]})
+    matcher.text_encoder.encoder.layer[7].crossattention.self.save_attention = False
     with torch.no_grad():
         patches = captioner.forward_encoder(samples)[:, 1 + torch.arange(0, 576, 29)]
         ids = captioner.tokenizer("a picture of a red cup", return_tensors="pt").input_ids

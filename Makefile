@@ -1,0 +1,67 @@
+# Each target installs what it needs into .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+FACTS := settings.ini setup.py pyproject.toml constraints.txt
+# One process for each chapter, so that only one set of models is in memory at a time.
+NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb)) nbs/support nbs/models nbs/running nbs/views nbs/guides
+QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
+
+.PHONY: demo test lint exported notebooks pytest export outputs docs lab
+
+demo: .venv/.library
+	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?" --method dietcoke
+
+test: lint exported pytest notebooks
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Exports into a scratch folder, which also reveals modules that no notebook writes any more.
+exported: .venv/.development
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && mkdir "$$scratch/dietcoke_nb" \
+	&& cp -R nbs pyproject.toml _quarto.yml "$$scratch" \
+	&& cp dietcoke_nb/__init__.py dietcoke_nb/py.typed "$$scratch/dietcoke_nb" \
+	&& (cd "$$scratch" && $(BIN)/nbdev-export) && diff -r -x __pycache__ dietcoke_nb "$$scratch/dietcoke_nb" \
+	|| { echo "dietcoke_nb differs from the notebooks: run make export"; exit 1; }
+
+pytest: .venv/.development
+	$(BIN)/pytest -q
+
+notebooks outputs: .venv/.development
+	@for path in $(NOTEBOOKS); do \
+	  echo "$$path"; $(BIN)/nbdev-test "$$path" --n-workers 0 $(if $(filter outputs,$@),--save) || exit 1; \
+	done
+
+export: .venv/.development
+	$(BIN)/ruff format --quiet .
+	$(BIN)/nbdev-export
+
+docs: .venv/.development $(if $(QUARTO),.tools/quarto/bin/quarto)
+	$(QUARTO) $(BIN)/nbdev-docs --n-workers 2
+	$(QUARTO) $(BIN)/nbdev-readme
+
+lab: .venv/.development
+	$(BIN)/jupyter lab nbs
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/.library: $(FACTS) | .venv/pyvenv.cfg
+	@echo "Installing dietcoke-nb into .venv. The first time takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.development: $(FACTS) | .venv/pyvenv.cfg
+	@echo "Installing dietcoke-nb and its development tools into .venv. The first time takes a few minutes."
+	$(INSTALL) --editable '.[dev,ray,server]'
+	@touch $@ .venv/.library
+
+.tools/quarto/bin/quarto:
+	@command -v micromamba >/dev/null || { echo "The site needs Quarto (quarto.org), or micromamba to fetch it."; exit 1; }
+	micromamba create --quiet --yes -p $(CURDIR)/.tools/quarto -c conda-forge quarto
+	@touch $@

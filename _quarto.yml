@@ -1,0 +1,55 @@
+project:
+  type: website
+  output-dir: _docs
+
+format:
+  html:
+    theme: cosmo
+    toc: true
+    html-math-method: mathml
+    code-overflow: wrap
+    css: styles.css
+
+website:
+  title: dietcoke-nb
+  search: true
+  page-navigation: true
+  navbar:
+    background: primary
+  sidebar:
+    style: floating
+    collapse-level: 1
+    contents:
+      - index.ipynb
+      - section: Chapters
+        contents:
+          - 00_core.ipynb
+          - 01_captions.ipynb
+          - 02_knowledge.ipynb
+          - 03_candidates.ipynb
+          - 04_attribution.ipynb
+          - 05a_objects.ipynb
+          - 05_memory.ipynb
+          - 06_ensemble.ipynb
+          - 07_evaluation.ipynb
+      - section: Guides
+        contents:
+          - guides/data.ipynb
+          - guides/models.ipynb
+          - guides/experiments.ipynb
+          - guides/results.ipynb
+          - guides/performance.ipynb
+          - guides/limits.ipynb
+          - guides/contributing.ipynb
+      - section: Reference
+        contents:
+          - 00a_settings.ipynb
+          - 00b_result.ipynb
+          - section: Running
+            contents: running/*
+          - section: Back ends
+            contents: models/*
+          - section: Views
+            contents: views/*
+          - section: Support
+            contents: support/*
