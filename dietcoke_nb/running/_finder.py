@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['photo_key', 'Finder']
 
-# %% ../../nbs/running/finder.ipynb #5a7d87a8
+# %% ../../nbs/running/finder.ipynb #37dad310
 import os
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +19,10 @@ from ..core import InputError
 _COCO = re.compile(r"(?:coco_[a-z-]+\d{4}_)?(\d{12})\.jpg")
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".gif", ".heic", ".heif", ".avif", ".bmp"}
 
-# %% ../../nbs/running/finder.ipynb #46531c07
+# %% ../../nbs/running/finder.ipynb #a299a8da
 def _parts(name: str) -> list[str]:
+    with suppress(UnicodeError):  # names listed under a locale that is not UTF-8
+        name = name.encode(errors="surrogateescape").decode()
     return [part for part in unicodedata.normalize("NFC", name).casefold().split("/") if part not in ("", ".")]
 
 

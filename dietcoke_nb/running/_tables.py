@@ -29,7 +29,7 @@ Record = tuple[str, Any]  # a place, such as "row 3", and what stands there
 _Rows = list[tuple[int, list[str]]]
 _IsHeader = Callable[[Sequence[str]], bool]
 
-# %% ../../nbs/running/tables.ipynb #050a16bd
+# %% ../../nbs/running/tables.ipynb #2b0be286
 def read_bytes(path: Path) -> bytes:
     "The contents of a file that is neither empty nor too large."
     try:
@@ -52,7 +52,11 @@ def as_text(data: bytes, path: Path) -> str:
     for encoding in [json.detect_encoding(data)] if wide else ["utf-8-sig", "cp1252"]:
         try:
             if "\0" not in (text := data.decode(encoding).lstrip("\ufeff").rstrip("\x1a\0")):
-                return text
+                fenced = re.match(r"\s*```\w*", text)  # pasted from a chat
+                return text[fenced.end() :].rstrip().removesuffix("```") if fenced else text
+            if text.count("\0") < 3 < text.index("\0"):
+                line = text.count("\n", 0, text.index("\0")) + 1
+                raise InputError(f"{path}: line {line} holds a zero byte, so the file may be damaged")
         except UnicodeDecodeError:
             continue
     raise InputError(f"{path}: not a CSV, TSV, JSON, JSON Lines or xlsx file")
@@ -63,7 +67,7 @@ def column_key(name: str) -> str:
     "A header without its case, spaces and punctuation."
     return re.sub(r"[\W_]", "", name.casefold())
 
-# %% ../../nbs/running/tables.ipynb #f6da87ab
+# %% ../../nbs/running/tables.ipynb #811e5084
 @contextmanager
 def no_collection() -> Iterator[None]:
     "Pause the cyclic garbage collector."
@@ -76,8 +80,15 @@ def no_collection() -> Iterator[None]:
             gc.enable()
 
 
+def _uncommented(text: str) -> str:
+    "`text` with any opening comment lines left blank."
+    opening = re.match(r"(?:[ \t]*(?:#|//).*\n)+", text)
+    return "\n" * opening[0].count("\n") + text[opening.end() :] if opening else text
+
+
 def parse_json(text: str, path: Path) -> list[Record]:
     "Each top-level JSON value in `text`, with its line."
+    text = _uncommented(text)
     values, at, line, counted = [], 0, 1, 0
     decoder, blank = json.JSONDecoder(strict=False), re.compile(r"[\s\ufeff]*")
     try:
@@ -196,7 +207,7 @@ def _under_header(rows: _Rows, is_header: _IsHeader) -> Iterator[Record]:
                 },
             )
 
-# %% ../../nbs/running/tables.ipynb #145e8b0d
+# %% ../../nbs/running/tables.ipynb #b8a56a17
 def read_records(path: Path, is_header: _IsHeader, columns: str) -> list[Record]:
     "The records of a file of any kind. A row that cannot be read stands as an `InputError`."
     data = read_bytes(path)
@@ -204,7 +215,7 @@ def read_records(path: Path, is_header: _IsHeader, columns: str) -> list[Record]
         tables = _sheets(data, path)
     else:
         text = as_text(data, path)
-        if re.match(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"\d])', text):
+        if re.match(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"\d])', _uncommented(text)):
             return _json_records(parse_json(text, path), is_header)
         tables = _delimited(text, path, is_header)
     tables = [rows for rows in tables if any(is_header(cells) for _, cells in rows[:50])]

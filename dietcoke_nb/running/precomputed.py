@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Img2LLMFiles', 'RegionsFile']
 
-# %% ../../nbs/running/precomputed.ipynb #ec941bc7
+# %% ../../nbs/running/precomputed.ipynb #dc64388d
 import hashlib
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,10 +17,11 @@ from typing import Any
 from .._codec import decode
 from .._text import as_sentence, img2llm_scene
 from ..core import InputError, Photo, Question, Region, Scene
+from ._columns import Fields
 from ._finder import photo_key
 from ._tables import as_text, read_bytes, read_json
 
-# %% ../../nbs/running/precomputed.ipynb #8174dc73
+# %% ../../nbs/running/precomputed.ipynb #8fb5ad4a
 def _revision(path: str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
@@ -29,8 +31,8 @@ def _by_question(path: str, *keys: str) -> dict[str, list[list[str]]]:
     rows = read_json(Path(path))
     try:
         rows = rows if isinstance(rows, list) else [rows]
-        return {str(row["question_id"]): [decode(list[str], row[key]) for key in keys] for row in rows}
-    except (KeyError, TypeError) as error:
+        return {Fields(row).text("id"): [decode(list[str], row[key]) for key in keys] for row in rows}
+    except (KeyError, TypeError, InputError) as error:
         raise InputError(
             f"{path}: each entry needs a question_id and a list of texts under {' and '.join(keys)}"
         ) from error
@@ -54,15 +56,14 @@ class Img2LLMFiles:
                 )
         return [img2llm_scene(q, self._captions[q.id][0], *self._pairs.get(q.id, ([], []))) for q in questions]
 
-# %% ../../nbs/running/precomputed.ipynb #2ce38705
+# %% ../../nbs/running/precomputed.ipynb #91952fe6
 def _region(found: Any, scale: float) -> Region:
-    label, attributes = found.get("class") or found["label"], found.get("attributes") or []
-    left, top, right, bottom = (round(edge * scale) for edge in found.get("rect") or found["box"])
+    label, attributes = (found.get("class") or found["label"]).strip(), found.get("attributes") or []
+    score = float(found.get("conf", found.get("score", 1)))
+    left, top, right, bottom = (round(float(edge) * scale) for edge in found.get("rect") or found["box"])
     described = f"The {label} is {' and '.join(decode(list[str], attributes)[:3])}." if attributes else ""
     caption = as_sentence(found.get("caption") or described)
-    return Region(
-        (left, top, right, bottom), decode(str, label), float(found.get("conf", found.get("score", 1))), caption
-    )
+    return Region((left, top, right, bottom), label or "object", score if math.isfinite(score) else 0.0, caption)
 
 
 def _index(path: Path) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def _index(path: Path) -> dict[str, Any]:
                 file.seek(at := 0)
                 offsets = {}
                 for line in file:
-                    offsets[photo_key(line.partition(b"\t")[0].decode("utf-8-sig", "replace"))] = at
+                    offsets[photo_key(line.partition(b"\t")[0].decode("utf-8-sig", "replace").strip('"'))] = at
                     at += len(line)
                 return offsets
         return {photo_key(name): regions for name, regions in json.loads(as_text(read_bytes(path), path)).items()}
@@ -86,7 +87,7 @@ def _index(path: Path) -> dict[str, Any]:
             f"{path}: expected VinVL's TSV, or a JSON object from photo names to regions ({error})"
         ) from error
 
-# %% ../../nbs/running/precomputed.ipynb #5a82af52
+# %% ../../nbs/running/precomputed.ipynb #a5e9388e
 class RegionsFile:
     "A detector that looks each photo up by its name."
 
@@ -104,11 +105,12 @@ class RegionsFile:
             if type(found) is int:
                 with self._path.open("rb") as file:
                     file.seek(found)
-                    found = json.loads(file.readline().partition(b"\t")[2])
+                    cell = file.readline().partition(b"\t")[2].strip()
+                found = json.loads(cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell)
             return [_region(region, photo.scale) for region in (found["objects"] if isinstance(found, dict) else found)]
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(
-                f"{self._path}: a region of {photo.name} lacks a box of four numbers or a class"
+                f"{self._path}: a region of {photo.name} needs four numbers as its box, and a class"
             ) from error
 
     def detect(self, photos: Sequence[Photo]) -> list[list[Region]]:
