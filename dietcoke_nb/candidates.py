@@ -43,14 +43,14 @@ def candidate_prompt(
     opening = Prompt(f"Please answer questions according to the given context{brevity}.\nContext:")
     return opening.add_sentences(sentences).add("\n" + format_pairs(pairs) + format_question(question))
 
-# %% ../nbs/03_candidates.ipynb #2110e6be
+# %% ../nbs/03_candidates.ipynb #129f1006
 _ANSWER_END = rf"(?<=\S)\s*\n|,(?=\D)|(?<=\D),|\s\(|(?<=\S) or |[;!?]|{FULL_STOP}\s"
 
 
 def answer_text(raw: str) -> str:
     "The part of a reply that is the answer, as the model spelled it."
     text = re.split(_ANSWER_END, raw.strip(), maxsplit=1)[0].strip()
-    return text if re.search(r"\b(?:\w\.){2,}$", text) else text.rstrip(".,: ")
+    return text if re.search(r"\b(?:[A-Za-z]\.){2,}$", text) else text.rstrip(".,: ")
 
 
 def clean_answer(raw: str) -> str:

@@ -23,6 +23,7 @@ QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n i
     ("raw", "answer"),
     [
         (" 3.5\nQuestion:", "3.5"),
+        ("3.5.", "3.5"),
         ("1,000, roughly", "1,000"),
         (" St. Louis.", "st. louis"),
         ("The U.S.", "u.s."),

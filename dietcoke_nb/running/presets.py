@@ -38,12 +38,12 @@ _SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOL
 _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
-# %% ../../nbs/running/presets.ipynb #93ea73b6
-_BLIP = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}
+# %% ../../nbs/running/presets.ipynb #c08415de
+_BLIP: dict[str, Any] = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}
 _BLIP |= {"matcher": "Salesforce/blip-itm-large-coco"}
 _T5_WEIGHTS = "https://storage.googleapis.com/sfr-vision-language-research/LAVIS/projects/img2prompt/T5_large_QG.pth"
 _T5 = {"name": "google/t5-large-lm-adapt", "backend": "seq2seq", "checkpoint": _T5_WEIGHTS, "beams": 3}
-_LARGE = _SMALL | {"captioner": _BLIP, "writer": _T5, "detector": _DETR}
+_LARGE: dict[str, Any] = _SMALL | {"captioner": _BLIP, "writer": _T5, "detector": _DETR}
 _MISTRAL = _causal("mistralai/Mistral-7B-v0.1", "mistralai/Mistral-7B-Instruct-v0.2")
 _BLIP2 = {"name": "Salesforce/blip2-opt-2.7b", "backend": "blip2"}
 

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['plot_photos', 'plot_patches', 'plot_relevance', 'plot_regions', 'plot_memory']
 
-# %% ../../nbs/views/plots.ipynb #f5e2ca22
+# %% ../../nbs/views/plots.ipynb #99021e55
+import base64
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -19,18 +20,21 @@ from ..core import Array, Photo, Region
 
 _PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
 
-# %% ../../nbs/views/plots.ipynb #999f9267
+# %% ../../nbs/views/plots.ipynb #ecf23e06
 class _Figure(Figure):
     def _bytes(self, kind: str) -> bytes:
         data = io.BytesIO()
         self.savefig(data, format=kind, dpi=100)
         return data.getvalue()
 
-    def _repr_png_(self) -> bytes | None:
-        return None if self.get_label() == "photo" else self._bytes("png")
+    def _repr_png_(self) -> bytes:
+        return self._bytes("png")
 
-    def _repr_jpeg_(self) -> bytes | None:  # a photograph is ten times larger as a PNG
-        return self._bytes("jpeg") if self.get_label() == "photo" else None
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        kind = "jpeg" if self.get_label() == "photo" else "png"  # a photograph is ten times larger as a PNG
+        display({f"image/{kind}": base64.b64encode(self._bytes(kind)).decode(), "text/plain": "<Figure>"}, raw=True)
 
 
 def _panels(count: int, width: float, height: float, label: str = "", **options: Any) -> tuple[Figure, Any]:
