@@ -22,7 +22,7 @@ from .core import Example, Generator, InputError, Question, Reply, Request, Scor
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-# %% ../nbs/support/calls.ipynb #03b86903
+# %% ../nbs/support/calls.ipynb #3a113448
 class Store(Protocol):
     def get(self, key: str) -> Any: ...
 
@@ -56,6 +56,8 @@ def remember(
 
 def call(model: object, method: str, items: Sequence[Any], kind: Any) -> list[Any]:
     "`model.method(items)`, remembered."
+    if not hasattr(model, method):
+        raise InputError(f"this method needs a model with `{method}`, which {type(model).__name__} lacks")
     return remember(model, method, items, getattr(model, method), kind)
 
 

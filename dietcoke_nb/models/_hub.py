@@ -134,7 +134,7 @@ def _sizes(name: str, revision: str, itemsize: int) -> tuple[int, int] | None:
     stored = sum(file.size or 0 for file in info.siblings or [] if file.rfilename.startswith("pytorch_model"))
     return (stored, stored * itemsize // 2) if stored else None
 
-# %% ../../nbs/models/hub.ipynb #43c36e11
+# %% ../../nbs/models/hub.ipynb #891956d5
 class Pretrained:
     "A transformers checkpoint, by hub name or folder, that loads when it is first used."
 
@@ -165,12 +165,22 @@ class Pretrained:
         where |= {"behaviour": str(self._behaviour)} if self._behaviour > 1 else {}
         return {"backend": type(self).__name__, "name": self.name, "revision": self.revision, **where, **options}
 
-    def _fetch(self, load: Callable[..., Any], **options: Any) -> Any:
+    def _on_disk(self, *patterns: str) -> bool:
+        with loading(self.name):
+            folder = _config_file(self.name, self.revision).parent
+        return Path(self.name).is_dir() or any(any(folder.glob(pattern)) for pattern in patterns)
+
+    def _text_parts(self, load: Callable[..., Any]) -> Any:
+        # Offline and without its vocabulary, transformers would make an empty tokenizer and say nothing.
+        return self._fetch(load, offline=self._on_disk("tokenizer.json", "vocab.*", "*.model"))
+
+    def _fetch(self, load: Callable[..., Any], offline: bool = True, **options: Any) -> Any:
         options["trust_remote_code"] = self._options["trust_remote_code"]
         if not Path(self.name).is_dir():
             options["revision"] = self.revision
             with suppress(ModelError), loading(self.name):
-                return load(self.name, local_files_only=True, **options)
+                if offline:
+                    return load(self.name, local_files_only=True, **options)
         with loading(self.name, progress=not Path(self.name).is_dir()):
             return load(self.name, **options)
 
@@ -183,14 +193,13 @@ class Pretrained:
         "The frozen transformers model."
         return _load_weights(self)
 
-# %% ../../nbs/models/hub.ipynb #d6b7275c
+# %% ../../nbs/models/hub.ipynb #a4b0cbca
 def _load_weights(source: Pretrained) -> Any:
     name, options = source.name, dict(source._options)
     with loading(name):
-        folder = _config_file(name, source.revision).parent
         if isinstance(options.get("quantization_config"), dict):
             options["quantization_config"] = transformers.BitsAndBytesConfig(**options["quantization_config"])
-    on_disk = Path(name).is_dir() or any(folder.glob("*.safetensors")) or any(folder.glob("*.bin"))
+    on_disk = source._on_disk("*.safetensors", "*.bin")
     if not on_disk and (sizes := _sizes(name, source.revision, source._dtype.itemsize)):
         announce(name, *sizes, source._device)
     elif not on_disk:

@@ -23,7 +23,7 @@ from ._hub import Pretrained
 
 _LEAD = "a picture of"
 
-# %% ../../nbs/models/blip.ipynb #07cbedc0
+# %% ../../nbs/models/blip.ipynb #5d10277b
 class _Tower(Pretrained):
     @cached_property
     def _processor(self) -> Any:
@@ -31,7 +31,7 @@ class _Tower(Pretrained):
             if isinstance(module, torch.nn.LayerNorm):
                 module.eps = 1e-6
         self._seen: OrderedDict[str, Tensor] = OrderedDict()
-        return self._fetch(transformers.AutoProcessor.from_pretrained)
+        return self._text_parts(transformers.AutoProcessor.from_pretrained)
 
     @torch.no_grad()
     def _encode(self, photo: Photo) -> Tensor:

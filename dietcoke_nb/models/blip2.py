@@ -28,7 +28,7 @@ def _task(model_type: str, subject: str) -> tuple[str, str]:
         )
     return (f"a photo of a {subject} that is", f"The {subject} is ") if subject else ("a photo of", "")
 
-# %% ../../nbs/models/blip2.ipynb #1fa516c2
+# %% ../../nbs/models/blip2.ipynb #39b317d3
 class Blip2(Pretrained):
     "BLIP-2 or InstructBLIP, by hub name or folder."
 
@@ -36,7 +36,7 @@ class Blip2(Pretrained):
 
     @cached_property
     def _processor(self) -> Any:
-        return self._fetch(transformers.AutoProcessor.from_pretrained)
+        return self._text_parts(transformers.AutoProcessor.from_pretrained)
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."

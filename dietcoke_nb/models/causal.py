@@ -43,7 +43,7 @@ def _split(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[in
     shared = [*same, False].index(False)
     return Row(whole.input_ids[:shared]), whole.input_ids[shared:window], tuple(whole.offset_mapping[:shared])
 
-# %% ../../nbs/models/causal.ipynb #ad04dab2
+# %% ../../nbs/models/causal.ipynb #95dcd768
 class CausalLM(Pretrained):
     "A decoder-only language model, by hub name or folder."
 
@@ -52,7 +52,7 @@ class CausalLM(Pretrained):
     @cached_property
     def tokenizer(self) -> Any:
         "The model's tokenizer."
-        return self._fetch(transformers.AutoTokenizer.from_pretrained)
+        return self._text_parts(transformers.AutoTokenizer.from_pretrained)
 
     @cached_property
     def _decoder(self) -> Decoder:

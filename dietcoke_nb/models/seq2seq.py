@@ -5,26 +5,30 @@
 # %% auto #0
 __all__ = ['Seq2SeqLM']
 
-# %% ../../nbs/models/seq2seq.ipynb #721e229d
-import sys
+# %% ../../nbs/models/seq2seq.ipynb #eb56d29a
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.request import Request as WebRequest
+from urllib.request import urlopen
 
 import torch
 import transformers
 
 from ..core import ModelError, Reply, Request
 from ._engine import out_of_memory
-from ._hub import Pretrained, files_revision, loading
+from ._hub import Pretrained, announce, files_revision, loading
 from ._kernels import pack_linears
 
-# %% ../../nbs/models/seq2seq.ipynb #53147755
+# %% ../../nbs/models/seq2seq.ipynb #eb027f47
 def _load_checkpoint(model: Any, source: str) -> None:
     with loading(source):
         if source.startswith("https://"):
-            print(f"Fetching {source}, unless it is already in PyTorch's cache.", file=sys.stderr)
+            if not Path(torch.hub.get_dir(), "checkpoints", source.rpartition("/")[2]).exists():
+                with urlopen(WebRequest(source, method="HEAD"), timeout=30) as reply:
+                    size = int(reply.headers.get("Content-Length", 0))
+                announce(source, size, size, torch.device("cpu"))
             state = torch.hub.load_state_dict_from_url(source, map_location="cpu", weights_only=True)
         else:
             state = torch.load(source, map_location="cpu", weights_only=True)
@@ -35,7 +39,7 @@ def _load_checkpoint(model: Any, source: str) -> None:
     if missing := [key for key in missing if "embed_tokens" not in key]:  # those are the shared embedding again
         raise ModelError(f"{source} does not suit this model: it lacks {missing[0]} and {len(missing) - 1} more")
 
-# %% ../../nbs/models/seq2seq.ipynb #d23cd2e6
+# %% ../../nbs/models/seq2seq.ipynb #0943b3a6
 class Seq2SeqLM(Pretrained):
     "An encoder-decoder model, by hub name or folder."
 
@@ -57,7 +61,7 @@ class Seq2SeqLM(Pretrained):
     def _parts(self) -> tuple[Any, Any]:
         if self._checkpoint:
             _load_checkpoint(self.model, self._checkpoint)
-        tokenizer = self._fetch(transformers.AutoTokenizer.from_pretrained)
+        tokenizer = self._text_parts(transformers.AutoTokenizer.from_pretrained)
         return pack_linears(self.model) if self._pack_later else self.model, tokenizer
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VLM']
 
-# %% ../../nbs/models/vlm.ipynb #958252b2
+# %% ../../nbs/models/vlm.ipynb #bef5c451
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import transformers
+from PIL import Image
 from torch import Tensor
 
 from .._text import SENTENCE_END, first_sentence
@@ -22,7 +23,7 @@ from ._engine import Decoder, Row, eager_attention, generate_rows, last_states, 
 from ._hub import Pretrained
 from ._kernels import forget_transposes
 
-# %% ../../nbs/models/vlm.ipynb #9c033afb
+# %% ../../nbs/models/vlm.ipynb #b5e5d020
 class _Prompter:
     def __init__(self, model: Any, processor: Any) -> None:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
@@ -31,14 +32,14 @@ class _Prompter:
         if hasattr(images := processor.image_processor, "do_image_splitting"):
             images.do_image_splitting, images.size = False, images.max_image_size
 
-    def chat(self, text: str, image: bool) -> str:
-        content = [{"type": "image"}] * image + [{"type": "text", "text": text}]
+    def chat(self, text: str) -> str:
+        content = [{"type": "image"}, {"type": "text", "text": text}]
         return str(
             self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
         )
 
     def inputs(self, photo: Photo, text: str) -> Any:
-        prompt, start = self.chat(text, True), self.tokenizer.bos_token
+        prompt, start = self.chat(text), self.tokenizer.bos_token
         fresh = not (start and prompt.startswith(start))
         inputs = self.processor(text=prompt, images=[photo.image], add_special_tokens=fresh, return_tensors="pt")
         return inputs.to(self.model.device, self.model.dtype)
@@ -60,19 +61,15 @@ class _Prompter:
         self.seen.move_to_end(photo.digest)
         return self.seen[photo.digest]
 
-# %% ../../nbs/models/vlm.ipynb #828fa954
-def _row(
-    prompter: _Prompter, photo: Photo | None, text: str, patches: Sequence[int] | None = None, lead: str = ""
-) -> Row:
+# %% ../../nbs/models/vlm.ipynb #ebf93d14
+def _row(prompter: _Prompter, photo: Photo, text: str, patches: Sequence[int] | None = None, lead: str = "") -> Row:
     tokenizer, model = prompter.tokenizer, prompter.model
     for special in tokenizer.all_special_tokens:  # in a question, "<image>" is only text
         text = text.replace(special, special[0] + " " + special[1:])
-    if photo is None:
-        return Row(tokenizer(prompter.chat(text, False) + lead, add_special_tokens=False).input_ids)
     features, marker = prompter.encode(photo), model.config.image_token_id
     start = prompter.sample.index(marker)
-    ending = prompter.chat(text, True).partition(tokenizer.convert_ids_to_tokens(marker))[2]
-    bare = prompter.chat("?", True).partition(tokenizer.convert_ids_to_tokens(marker))[2]
+    ending = prompter.chat(text).partition(tokenizer.convert_ids_to_tokens(marker))[2]
+    bare = prompter.chat("?").partition(tokenizer.convert_ids_to_tokens(marker))[2]
     closing = prompter.sample[start + len(features) : -len(tokenizer(bare, add_special_tokens=False).input_ids)]
     before, after = prompter.sample[:start], closing + tokenizer(ending + lead, add_special_tokens=False).input_ids
     kept = list(range(len(features)) if patches is None else patches)
@@ -93,8 +90,9 @@ def _trace(model: Any, row: Row) -> Trace:
     side = math.isqrt(len(patches))
     return Trace(a, g, grid=(side, side))
 
-# %% ../../nbs/models/vlm.ipynb #f958b108
+# %% ../../nbs/models/vlm.ipynb #49aea45e
 _ANSWER = "{}\nGive a very brief answer."
+_BLANK = Photo(Image.new("RGB", (64, 64), "grey"))  # with no image at all, the model answers in whole sentences
 
 
 def _caption_task(view: View) -> tuple[str, str]:
@@ -103,7 +101,7 @@ def _caption_task(view: View) -> tuple[str, str]:
         return f"Describe the color, material and state of the {view.subject}.", f" The {view.subject} is"
     return "Provide a short caption for this image.", ""
 
-# %% ../../nbs/models/vlm.ipynb #93b507a0
+# %% ../../nbs/models/vlm.ipynb #8fc415b2
 class VLM(Pretrained):
     "A decoder-only vision-language model, by hub name or folder."
 
@@ -111,14 +109,14 @@ class VLM(Pretrained):
 
     @cached_property
     def _prompter(self) -> _Prompter:
-        return _Prompter(self.model, self._fetch(transformers.AutoProcessor.from_pretrained))
+        return _Prompter(self.model, self._text_parts(transformers.AutoProcessor.from_pretrained))
 
     @cached_property
     def _decoder(self) -> Decoder:
         return Decoder(self.model)
 
     def _asking(self, question: Question, blind: bool = False) -> Row:
-        return _row(self._prompter, None if blind else question.photo, _ANSWER.format(question.text))
+        return _row(self._prompter, _BLANK if blind else question.photo, _ANSWER.format(question.text))
 
     def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
         return generate_rows(self._decoder, rows, requests, self._prompter.tokenizer)
@@ -146,7 +144,7 @@ class VLM(Pretrained):
         return self._answer(questions, blind=False)
 
     def answer_blind(self, questions: Sequence[Question]) -> list[str]:
-        "Its answers without the photos."
+        "Its answers with a blank image in place of each photo."
         return self._answer(questions, blind=True)
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:

@@ -67,7 +67,7 @@ def column_key(name: str) -> str:
     "A header without its case, spaces and punctuation."
     return re.sub(r"[\W_]", "", name.casefold())
 
-# %% ../../nbs/running/tables.ipynb #811e5084
+# %% ../../nbs/running/tables.ipynb #204c9b26
 @contextmanager
 def no_collection() -> Iterator[None]:
     "Pause the cyclic garbage collector."
@@ -111,7 +111,8 @@ def read_json(path: Path) -> Any:
 
 def _json_records(values: list[Record], is_header: _IsHeader) -> list[Record]:
     top = values[0][1]
-    if len(values) > 1 or (isinstance(top, dict) and is_header(list(top))):
+    wraps = isinstance(top, dict) and any(isinstance(top.get(k), list) for k in ("annotations", "questions", "data"))
+    if len(values) > 1 or (isinstance(top, dict) and not wraps and is_header(list(top))):
         return values
     if isinstance(top, dict):
         lists = {column_key(k): v for k, v in top.items() if isinstance(v, list) and v and isinstance(v[0], dict)}

@@ -116,7 +116,7 @@ def read_questions(path: str | Path, *, multiple_choice: bool = False, strict: b
         _raise_first(problems, "; --dry-run lists them all")
     return QuestionSet(path, kind, items, problems)
 
-# %% ../../nbs/running/datasets.ipynb #bbaa20bf
+# %% ../../nbs/running/datasets.ipynb #858242e7
 def _gold(fields: Fields, key: str, part: str) -> Gold:
     record, answers, choice = fields.record, fields.texts("answers"), None
     groups = [
@@ -143,7 +143,9 @@ def _gold(fields: Fields, key: str, part: str) -> Gold:
 
 
 def _official_metric(first: dict[str, Any], golds: list[Gold]) -> str:
-    if (kind := _kind(first)) == "vqa":
+    if (kind := _kind(first)) != "gqa" and 0 < max(len(gold.answers) for gold in golds) <= 2:
+        return "match"  # a benchmark's keys, but too few answers for a rule that wants three to agree
+    if kind == "vqa":
         is_vqa = "multiple_choice_answer" in first or "coco_split" in first or "vqa" in (first.get("dataset"),)
         return "vqa" if is_vqa or first.get("answer_type") in ("yes/no", "number") else "okvqa"
     return kind if kind != "own" else "vqa" if all(len(gold.answers) == 10 for gold in golds) else "match"

@@ -147,7 +147,7 @@ def _select(
         raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
     return questions.items[:limit]
 
-# %% ../../nbs/running/runs.ipynb #d8ef4328
+# %% ../../nbs/running/runs.ipynb #773110cc
 def run(
     vqa: VQA,
     questions: str | Path,
@@ -168,6 +168,8 @@ def run(
     source, folder = read_questions(questions, multiple_choice=multiple_choice), Path(out)
     items, finder = _select(source, vqa.settings, limit, examples, batch_size), Finder(images or source.path.parent)
     _check_images(source, items, finder)
+    if vqa._memory_file and not vqa._memory_file.exists():
+        raise InputError(f"{vqa._memory_file}: no such file; a run starts from this memory, and saves its own in {out}")
     outside = (
         OutsideExamples(Path(examples), Finder(example_images or finder.root), items, finder) if examples else None
     )
