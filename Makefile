@@ -8,7 +8,7 @@ FACTS := settings.ini setup.py pyproject.toml constraints.txt
 NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb)) nbs/support nbs/models nbs/running nbs/views nbs/guides
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: demo test lint exported notebooks pytest export outputs docs lab
+.PHONY: demo test lint exported notebooks pytest export outputs docs browser lab hooks
 
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?" --method dietcoke
@@ -29,7 +29,7 @@ exported: .venv/.development
 	|| { echo "dietcoke_nb differs from the notebooks: run make export"; exit 1; }
 
 pytest: .venv/.development
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --ignore tests/browser
 
 notebooks outputs: .venv/.development
 	@for path in $(NOTEBOOKS); do \
@@ -44,8 +44,15 @@ docs: .venv/.development $(if $(QUARTO),.tools/quarto/bin/quarto)
 	$(QUARTO) $(BIN)/nbdev-docs --n-workers 2
 	$(QUARTO) $(BIN)/nbdev-readme
 
+browser: docs
+	$(BIN)/pytest -q tests/browser
+
 lab: .venv/.development
 	$(BIN)/jupyter lab nbs
+
+hooks: .venv/.development
+	git config core.hooksPath .githooks
+	git config merge.nbdev.driver '.venv/bin/nbdev-merge %O %A %B %P'
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'

@@ -4,7 +4,7 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme: default  # the others fetch their fonts from the web
     toc: true
     html-math-method: mathml
     code-overflow: wrap
@@ -34,12 +34,15 @@ website:
           - 07_evaluation.ipynb
       - section: Guides
         contents:
+          - views/explorer.ipynb
           - guides/data.ipynb
           - guides/models.ipynb
           - guides/experiments.ipynb
           - guides/results.ipynb
           - guides/performance.ipynb
+          - guides/papers.ipynb
           - guides/limits.ipynb
+          - guides/teaching.ipynb
           - guides/contributing.ipynb
       - section: Reference
         contents:
@@ -50,6 +53,6 @@ website:
           - section: Back ends
             contents: models/*
           - section: Views
-            contents: views/*
+            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb]
           - section: Support
             contents: support/*

@@ -11,7 +11,7 @@ from dietcoke_nb.core import Request, View
 from dietcoke_nb.models import _engine
 from dietcoke_nb.models._plain import PlainLM, PlainVLM
 from dietcoke_nb.models.causal import CausalLM, _tokenise
-from dietcoke_nb.models.vlm import _ANSWER, VLM
+from dietcoke_nb.models.vlm import _INSTRUCTION, VLM
 
 SHARED = "A red cup stands on a saucer, next to a silver spoon. "  # longer than the sliding windows
 PROMPTS = [SHARED + "What is it?", SHARED + "Why is the spoon there?", "Hi", SHARED + "What is it?", ""]
@@ -127,7 +127,7 @@ def test_a_long_prompt_loses_pairs_and_captions_but_not_the_question(tmp_path):
 def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     folder, question = make(tmp_path), dc.Question(dc.load_photo(noise(1, 40)), "What is it?")
     ours, plain = VLM(folder), PlainVLM(folder, packed=False)
-    stock = plain.model.base_model(**plain._prompter.inputs(question.photo, _ANSWER.format(question.text)))
+    stock = plain.model.base_model(**plain._prompter.inputs(question.photo, f"{question.text}\n{_INSTRUCTION}"))
     np.testing.assert_allclose(ours.embed([question])[0], stock.last_hidden_state[0, -1].cpu(), atol=1e-4)
     views = [View(question.photo), View(question.photo, (1, 5, 9), 3), View(question.photo, subject="cup")]
     assert ours.caption(views) == plain.caption(views)

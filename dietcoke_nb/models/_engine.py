@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Output', 'Row', 'pick_layers', 'eager_attention', 'pick_tokens', 'Seeded', 'end_tokens', 'Decoder', 'out_of_memory',
-           'bytes_per_token', 'in_batches', 'generate_rows', 'score_rows', 'to_numpy', 'last_states', 'trace_rows']
+           'bytes_per_token', 'in_batches', 'generate_rows', 'score_rows', 'likeliest_tokens', 'to_numpy',
+           'last_states', 'trace_rows']
 
 # %% ../../nbs/models/engine.ipynb #397b5966
 import inspect
@@ -226,7 +227,7 @@ def generate_rows(decoder: Decoder, rows: Sequence[Row], requests: Sequence[Requ
 
     return in_batches(decoder, sizes, kinds, run)
 
-# %% ../../nbs/models/engine.ipynb #38e03252
+# %% ../../nbs/models/engine.ipynb #598c31d9
 @torch.no_grad()
 def score_rows(decoder: Decoder, rows: Sequence[Row], targets: Sequence[Sequence[int]]) -> list[float]:
     "The log-probability of each target after its row."
@@ -240,6 +241,16 @@ def score_rows(decoder: Decoder, rows: Sequence[Row], targets: Sequence[Sequence
 
     sizes = [len(row.ids) + len(target) for row, target in zip(rows, targets, strict=True)]
     return in_batches(decoder, sizes, [len(target) for target in targets], run)
+
+
+@torch.no_grad()
+def likeliest_tokens(decoder: Decoder, rows: Sequence[Row], count: int) -> list[list[int]]:
+    "The `count` likeliest next tokens of each row."
+
+    def run(chosen: list[int]) -> list[list[int]]:
+        return list(_Batch(decoder, [rows[i] for i in chosen], 1).step().logits[:, -1].topk(count).indices.tolist())
+
+    return in_batches(decoder, [len(row.ids) for row in rows], [0] * len(rows), run)
 
 
 def _precise(tensor: Tensor) -> Tensor:
@@ -261,8 +272,10 @@ def last_states(decoder: Decoder, rows: Sequence[Row]) -> list[Array]:
 
     return in_batches(decoder, [len(row.ids) for row in rows], [0] * len(rows), run)
 
-# %% ../../nbs/models/engine.ipynb #7c94770e
-def _replay(decoder: Decoder, rows: list[Row], targets: list[Sequence[int]], layers: Layers) -> list[Array]:
+# %% ../../nbs/models/engine.ipynb #b19e0261
+def _replay(
+    decoder: Decoder, rows: list[Row], targets: list[Sequence[int]], layers: Layers, logit: bool
+) -> list[Array]:
     batch = _Batch(decoder, rows, max(map(len, targets)))
     width = batch.mask.shape[1] + 1
     steps: list[list[Array]] = [[] for _ in rows]
@@ -272,7 +285,8 @@ def _replay(decoder: Decoder, rows: list[Row], targets: list[Sequence[int]], lay
             batch.next = batch.next.detach().requires_grad_()
             out = batch.step(output_attentions=True)
             tokens = torch.tensor([targets[i][k] for i in batch.rows], device=out.logits.device)
-            p = _precise(out.logits[:, -1]).softmax(-1).gather(1, tokens[:, None])
+            p = _precise(out.logits[:, -1])
+            p = (p if logit else p.softmax(-1)).gather(1, tokens[:, None])
             attention = [out.attentions[layer] for layer in pick_layers(layers, len(out.attentions))]
             both = (attention, torch.autograd.grad(p.sum(), attention))
             found = to_numpy(torch.stack([torch.stack([t[:, :, 0].to(p.device) for t in part], 1) for part in both], 1))
@@ -285,11 +299,13 @@ def _replay(decoder: Decoder, rows: list[Row], targets: list[Sequence[int]], lay
     return [np.stack(row, axis=3) for row in steps]
 
 
-def trace_rows(decoder: Decoder, rows: Sequence[Row], targets: Sequence[Sequence[int]], layers: Layers) -> list[Array]:
-    "For each row, attention and its gradient as [2, layer, head, target token, prompt token]."
+def trace_rows(
+    decoder: Decoder, rows: Sequence[Row], targets: Sequence[Sequence[int]], layers: Layers, logit: bool = False
+) -> list[Array]:
+    "For each row, attention and the gradient of p, or of the `logit`, as [2, layer, head, target token, prompt token]."
     sizes = [4 * (len(row.ids) + len(target)) for row, target in zip(rows, targets, strict=True)]  # with the graph
 
     def run(batch: list[int]) -> list[Array]:
-        return _replay(decoder, [rows[i] for i in batch], [targets[i] for i in batch], layers)
+        return _replay(decoder, [rows[i] for i in batch], [targets[i] for i in batch], layers, logit)
 
     return in_batches(decoder, sizes, [0] * len(rows), run)

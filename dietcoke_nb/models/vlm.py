@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VLM']
 
-# %% ../../nbs/models/vlm.ipynb #bef5c451
+# %% ../../nbs/models/vlm.ipynb #383c7458
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,16 @@ from torch import Tensor
 
 from .._text import SENTENCE_END, first_sentence
 from ..core import Array, ModelError, Photo, Question, Reply, Request, Trace, View
-from ._engine import Decoder, Row, eager_attention, generate_rows, last_states, score_rows, to_numpy
+from dietcoke_nb.models._engine import (
+    Decoder,
+    Row,
+    eager_attention,
+    generate_rows,
+    last_states,
+    likeliest_tokens,
+    score_rows,
+    to_numpy,
+)
 from ._hub import Pretrained
 from ._kernels import forget_transposes
 
@@ -90,8 +99,8 @@ def _trace(model: Any, row: Row) -> Trace:
     side = math.isqrt(len(patches))
     return Trace(a, g, grid=(side, side))
 
-# %% ../../nbs/models/vlm.ipynb #49aea45e
-_ANSWER = "{}\nGive a very brief answer."
+# %% ../../nbs/models/vlm.ipynb #f3671b87
+_INSTRUCTION = "Give a very brief answer."
 _BLANK = Photo(Image.new("RGB", (64, 64), "grey"))  # with no image at all, the model answers in whole sentences
 
 
@@ -101,11 +110,34 @@ def _caption_task(view: View) -> tuple[str, str]:
         return f"Describe the color, material and state of the {view.subject}.", f" The {view.subject} is"
     return "Provide a short caption for this image.", ""
 
-# %% ../../nbs/models/vlm.ipynb #8fc415b2
+# %% ../../nbs/models/vlm.ipynb #8a4eac13
+def _branch(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -> list[list[str]]:
+    "Greedy replies that begin with each row's `count` likeliest tokens."
+    starts = [
+        (row, token) for row, top in zip(rows, likeliest_tokens(decoder, rows, count), strict=True) for token in top
+    ]
+    longer = [Row([*row.ids, t], torch.cat([decoder.part(row, slice(None)), decoder.embed([t])])) for row, t in starts]
+    rests = generate_rows(decoder, longer, [Request("", 5, r"[.\n]")] * len(longer), tokenizer)
+    texts = [
+        (tokenizer.decode([token], skip_special_tokens=True) + rest.text).strip() if rest.complete else ""
+        for (_, token), rest in zip(starts, rests, strict=True)
+    ]
+    return [[text for text in texts[at : at + count] if text] for at in range(0, len(texts), count)]
+
+# %% ../../nbs/models/vlm.ipynb #e36d2aa1
 class VLM(Pretrained):
-    "A decoder-only vision-language model, by hub name or folder."
+    "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
 
     _auto_class = "AutoModelForImageTextToText"
+
+    def __init__(self, name: str, *, instruction: str = _INSTRUCTION, **options: Any) -> None:
+        super().__init__(name, **options)
+        self._instruction = instruction
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        "All that this model's outputs depend on."
+        return super().identity | {"instruction": self._instruction}
 
     @cached_property
     def _prompter(self) -> _Prompter:
@@ -116,7 +148,7 @@ class VLM(Pretrained):
         return Decoder(self.model)
 
     def _asking(self, question: Question, blind: bool = False) -> Row:
-        return _row(self._prompter, _BLANK if blind else question.photo, _ANSWER.format(question.text))
+        return _row(self._prompter, _BLANK if blind else question.photo, f"{question.text}\n{self._instruction}")
 
     def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
         return generate_rows(self._decoder, rows, requests, self._prompter.tokenizer)
@@ -146,6 +178,10 @@ class VLM(Pretrained):
     def answer_blind(self, questions: Sequence[Question]) -> list[str]:
         "Its answers with a blank image in place of each photo."
         return self._answer(questions, blind=True)
+
+    def suggest(self, questions: Sequence[Question]) -> list[list[str]]:
+        "Up to eight short answers to each question, each with another first token."
+        return _branch(self._decoder, [self._asking(question) for question in questions], self._prompter.tokenizer, 8)
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
         "The log-probability of each answer, spelled as the model would: with a capital and a full stop."

@@ -23,7 +23,7 @@ from .photos import PhotoSource, load_photo
 from .presets import _pick, _resolve
 from ..settings import METHODS, Settings
 
-# %% ../../nbs/running/assistant.ipynb #709f236f
+# %% ../../nbs/running/assistant.ipynb #aa5d002f
 class VQA:
     "Models and settings that together answer questions about photos."
 
@@ -58,13 +58,9 @@ class VQA:
         "Answer a batch, which is much faster than asking one at a time."
         if self.settings.shots or self.settings.seed_examples:
             raise InputError("shots and seed_examples need a file of examples, which only a run takes (--examples)")
-        recalls = []
-        if uses_memory(self.settings):
-            with _held_memory(self) as memory:
-                recalls = [memory.recall(o, self.settings.memory_examples) for o in _observe(self, questions)]
-        return _answer(self, questions, recalls)
+        return _answer(self, questions, _recall(self, questions) if uses_memory(self.settings) else [])
 
-# %% ../../nbs/running/assistant.ipynb #73943eaf
+# %% ../../nbs/running/assistant.ipynb #9e3f90a4
 @contextmanager
 def _batch(vqa: VQA) -> Iterator[None]:
     try:
@@ -79,6 +75,11 @@ def _batch(vqa: VQA) -> Iterator[None]:
 def _observe(vqa: VQA, questions: Sequence[Question]) -> list[Observation]:
     with _batch(vqa):
         return observe(questions, vqa.models, vqa.settings)
+
+
+def _recall(vqa: VQA, questions: Sequence[Question]) -> list[Recall]:
+    with _held_memory(vqa) as memory:
+        return [memory.recall(seen, vqa.settings.memory_examples) for seen in _observe(vqa, questions)]
 
 
 def _answer(

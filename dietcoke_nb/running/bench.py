@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['benchmark', 'describe_benchmark']
 
-# %% ../../nbs/running/bench.ipynb #96f65218
+# %% ../../nbs/running/bench.ipynb #75689fde
 import sys
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 
 from ..core import InputError
 from ..models._hub import _checked_dtype, best_device
+from ..models._kernels import _available
 from ._meter import isolated, machine, matmul_rate
 from ._workloads import language_stages, memory_at, photo_to_answer
 
@@ -39,7 +40,7 @@ def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
             found["largest_relevance_gap"] = round(max(gaps, default=0), 6)
     return found
 
-# %% ../../nbs/running/bench.ipynb #0a80f7fe
+# %% ../../nbs/running/bench.ipynb #0f4b4249
 def benchmark(
     mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1
 ) -> dict[str, Any]:
@@ -48,8 +49,10 @@ def benchmark(
     if mode == "small":
         n = questions or 4
         jobs = {"baseline": (photo_to_answer, True, n, {}), "ours": (photo_to_answer, False, n, {})}
-        jobs |= {"lossy": (photo_to_answer, False, n, {"dtype": "bfloat16", "skip_agreed": True})} if lossy else {}
-        found = _against_baseline(paths := _measure(jobs))
+        native = best_device() == "cpu" and _available(torch.bfloat16)  # emulated bfloat16 is slower than float32
+        options = {"skip_agreed": True, **({"dtype": "bfloat16"} if native else {})}
+        jobs |= {"lossy": (photo_to_answer, False, n, options)} if lossy else {}
+        found = _against_baseline(paths := _measure(jobs)) | ({"lossy_options": options} if lossy else {})
     elif mode == "7b":
         if shrink == 1 and best_device() == "cpu":
             raise InputError("the full 7B shape needs a GPU; on a CPU, add --shrink 8")

@@ -1,0 +1,127 @@
+"""Every page that `make docs` built, as a reader's browser sees it."""
+
+import re
+import threading
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from chromium import ROOT, SHOTS, browser_page
+from playwright.sync_api import expect
+
+SITE = ROOT / "_docs"
+PAGES = sorted(
+    p.relative_to(ROOT / "nbs").with_suffix(".html").as_posix()
+    for p in ROOT.glob("nbs/**/*.ipynb")
+    if "checkpoint" not in p.name
+)
+PROSE = """() => {
+  const page = (document.querySelector('main, .slides') || document.body).cloneNode(true);
+  page.querySelectorAll('pre, code, script, style, annotation, .mathjax_ignore').forEach(node => node.remove());
+  return page.textContent;
+}"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def base():
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=SITE)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def shared_page():
+    with browser_page() as page:
+        page.faults = []
+        page.on("requestfailed", lambda request: page.faults.append(f"cannot fetch {request.url}"))
+        page.on(
+            "response", lambda r: r.status >= 400 and "favicon" not in r.url and page.faults.append(f"missing {r.url}")
+        )
+        page.on("pageerror", lambda error: page.faults.append(f"script error {error}"))
+        yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    shared_page.faults.clear()
+    shared_page.set_viewport_size({"width": 1280, "height": 900})
+    return shared_page
+
+
+@cache
+def leads_somewhere(url):
+    parts = urlsplit(url)
+    file = SITE / unquote(parts.path).lstrip("/")
+    file = file / "index.html" if file.is_dir() else file
+    anchor = unquote(parts.fragment).lstrip("/")
+    return file.exists() and (not anchor or f'id="{anchor}"' in file.read_text(encoding="utf-8"))
+
+
+def faults_of(page, base):
+    links = page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
+    images = page.eval_on_selector_all("img", "images => images.map(i => [i.alt, i.naturalWidth || i.dataset.src])")
+    return [
+        *page.faults,
+        *(f"broken link {url}" for url in links if url.startswith(base) and not leads_somewhere(url)),
+        *(f"link to no page {url}" for url in links if re.search(r"^https?://(\.|None|/)|\.(ipynb|qmd)(#|$)", url)),
+        *("image without alt text" for alt, _ in images if not alt.strip()),
+        *("missing image" for _, loaded in images if not loaded),
+        *(
+            f"raw markup {found}"
+            for found in re.findall(r"\\[a-zA-Z]{2,}|\$\$|\$\w[^$\s]*\$|:::|\{\{<", page.evaluate(PROSE))
+        ),
+        *["stored traceback"] * page.locator(".cell-output-error, .cell-output:has-text('Traceback (most')").count(),
+    ]
+
+
+def test_the_checks_can_fail(page, base):
+    page.goto(base)
+    bad = r'<a href="lost.html">x</a><img src="lost.png"> $\frac{a}{b}$ <div class="cell-output-error"></div>'
+    with page.expect_response("**/lost.png"):
+        page.eval_on_selector("main", "(main, html) => { main.innerHTML = html }", bad)
+    found = " ".join(faults_of(page, base))
+    assert all(fault in found for fault in ("broken link", "alt text", "missing image", "raw markup", "traceback"))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_page(page, base, name):
+    page.goto(base + name)
+    assert faults_of(page, base) == []
+    page.screenshot(path=SHOTS / f"{name}.jpg", full_page=True)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 391, "the page is wider than a phone"
+
+
+def test_maths_renders_and_solutions_are_folded(page, base):
+    page.goto(base + "04_attribution.html")
+    expect(page.locator("math mfrac").first).to_be_visible()
+    solution = page.locator("details:has-text('Solution')").first
+    expect(solution.locator("pre")).to_be_hidden()
+    solution.locator("summary").click()
+    expect(solution.locator("pre")).to_be_visible()
+
+
+def test_search_finds_a_chapter(page, base):
+    page.goto(base)
+    page.locator("#quarto-search button").click()
+    page.locator(".aa-Input").press_sequentially("finite differences")
+    expect(page.locator(".search-result-link[href*='04_attribution']").first).to_be_visible()
+
+
+def test_slides(page, base):
+    page.goto(base + "lecture.html")
+    page.wait_for_function("Reveal.isReady()")
+    assert page.locator(".slides img").count() >= 8
+    for n in range(page.evaluate("Reveal.getTotalSlides()")):
+        page.evaluate("n => Reveal.slide(n, 0, 9)", n)
+        page.wait_for_function("[...Reveal.getCurrentSlide().querySelectorAll('img')].every(i => i.naturalWidth)")
+        assert page.evaluate("Reveal.getCurrentSlide().scrollHeight <= Reveal.getConfig().height + 5"), f"slide {n}"
+        page.screenshot(path=SHOTS / "lecture" / f"{n:02}.jpg")
+    assert faults_of(page, base) == []

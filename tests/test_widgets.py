@@ -1,0 +1,91 @@
+"""The explorer and the run browser, driven from code on stand-in models."""
+
+import ipywidgets as w
+import pytest
+from fakes import Fake, fake_vqa, write_quiz
+
+import dietcoke_nb as dc
+from dietcoke_nb.running.runs import run
+
+
+def find(widget, kind):
+    inside = [found for child in getattr(widget, "children", ()) for found in find(child, kind)]
+    return [widget, *inside] if isinstance(widget, kind) else inside
+
+
+@pytest.fixture
+def asked():
+    model = Fake()
+    explorer = dc.explore(fake_vqa("combined", model=model))
+    explorer.controls.ask.click()
+    assert explorer.status.value == ""
+    model.calls.clear()
+    return explorer, model
+
+
+def test_the_explorer_gives_what_ask_gives(asked):
+    explorer, _ = asked
+    assert explorer.result == fake_vqa("combined").ask(explorer.photo, explorer.controls.question.value)
+
+
+def test_an_edit_recomputes_only_its_candidate_and_can_be_undone(asked):
+    explorer, model = asked
+    before = explorer.result
+    find(explorer.cards, w.Textarea)[0].value = "First try."
+    find(explorer.cards, w.Textarea)[0].value = "Second try."
+    find(explorer.cards, w.Button)[1].click()
+    old, new = before.candidates[0].context, explorer.result.candidates[0].context
+    assert new == ("Second try.", *old[2:]) and explorer.result.candidates[1:] == before.candidates[1:]
+    assert not {method for method, _ in model.calls} & {"caption", "detect", "answer", "suggest"}
+    model.calls.clear()
+    explorer.controls.undo.click()
+    assert explorer.result == before and not model.calls
+
+
+def test_every_sentence_can_be_deleted(asked):
+    explorer, _ = asked
+    while buttons := find(explorer.cards, w.Button):
+        buttons[0].click()
+        assert "alert" not in explorer.status.value
+    assert explorer.result.answer and not any(c.context for c in explorer.result.candidates)
+
+
+def test_changing_attribution_writes_no_text_again(asked):
+    explorer, model = asked
+    before = explorer.result.candidates[0].relevance
+    explorer.controls.choices["normalise"].value = "softmax"
+    assert {method for method, _ in model.calls} == {"trace"} and explorer.result.candidates[0].relevance != before
+
+
+def test_strategies_switch_off_and_errors_show(asked):
+    explorer, _ = asked
+    *others, last = explorer.controls.switches.values()
+    for switch in others:
+        switch.value = False
+    assert [c.strategy for c in explorer.result.candidates] == ["direct"]
+    last.value = False
+    assert "at least one strategy" in explorer.status.value
+
+
+def test_markup_stays_text(asked):
+    explorer, _ = asked
+    explorer.controls.question.value = "<script>$x$</script>?"
+    explorer.controls.ask.click()
+    find(explorer.cards, w.Textarea)[0].value = "<script>$y$"
+    html = "".join(widget.value for widget in find(explorer, w.HTML))
+    assert "&lt;script&gt;" in html and "<script>" not in html and "$x$" not in html
+
+
+def test_the_browser_filters_and_reports_errors(tmp_path):
+    quiz = write_quiz(tmp_path, 24)
+    done = run(fake_vqa(), quiz, out=tmp_path / "run", progress=False)
+    browser = dc.browse(tmp_path / "run", quiz)
+    split = [r.question_id for r in done.results() if len({c.answer for c in r.candidates}) > 1]
+    assert [r.question_id for r in browser.groups["disagreeing"]] == split
+    assert len(browser.groups["right"]) + len(browser.groups["wrong"]) == 24
+    browser.filter.value = "wrong"
+    browser.place.value = 2
+    assert f"Id: {browser.groups['wrong'][1].question_id}." in browser.page.value
+    assert "Mark: 0.00" in browser.page.value and "<img" in browser.page.value
+    assert list(dc.browse(done).groups) == ["all", "disagreeing"]
+    assert "not a run" in dc.browse(tmp_path).status.value
