@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'Box', 'Chat', 'Layers', 'MAX_QUESTION_CHARS', 'DietCokeError', 'InputError', 'ModelError', 'Photo',
            'check_question', 'Question', 'Example', 'Region', 'Recall', 'Scene', 'Prompt', 'Exchange', 'Context',
-           'Candidate', 'Request', 'Reply', 'Generator', 'Scorer', 'Trace', 'Tracer', 'View', 'Captioner',
+           'Candidate', 'Option', 'Request', 'Reply', 'Generator', 'Scorer', 'Trace', 'Tracer', 'View', 'Captioner',
            'PatchTracer', 'Matcher', 'Describer', 'Detector', 'VisualAnswerer', 'Probe', 'Models']
 
 # %% ../nbs/00_core.ipynb #34d6c1ac
@@ -166,7 +166,7 @@ class Exchange:
     prompt: str | Chat
     reply: str
 
-# %% ../nbs/00_core.ipynb #9378518b
+# %% ../nbs/00_core.ipynb #e178f581
 @dataclass(frozen=True)
 class Context:
     "The sentences that one strategy answers from."
@@ -191,6 +191,22 @@ class Candidate:
     attribution: str = ""  # how `relevance` was measured
     prompt: Prompt | None = None
     exchanges: tuple[Exchange, ...] = ()
+
+
+@dataclass(frozen=True)
+class Option:
+    "An answer that might be chosen, and its log-probability for each model that could score it."
+
+    answer: str
+    sources: tuple[str, ...] = ()  # the strategies that proposed it, and 'suggested' if the vision model did
+    seen: float = 0.0  # for the vision-language model, with the photo
+    unseen: float = 0.0  # and with a blank image
+    read: dict[str, float] = field(default_factory=dict)  # for the language model, after each strategy's prompt
+    unread: float = 0.0  # and with no context
+    probability: float = 0.0
+
+# %% ../nbs/00_core.ipynb #7895a467
+_BLANK = Photo(Image.new("RGB", (64, 64), "grey"))  # given no image at all, a model answers in whole sentences
 
 # %% ../nbs/00_core.ipynb #0be1bc2e
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../nbs/00b_result.ipynb #46326d71
+# %% ../nbs/00b_result.ipynb #2dcdb213
 import base64
 import io
 import json
@@ -16,11 +16,11 @@ from typing import Any
 
 from ._codec import decode, encode
 from ._text import printable
-from .core import Candidate, Example, Exchange, InputError, Photo, Recall
+from .core import Candidate, Example, Exchange, InputError, Option, Photo, Recall
 
 _VERSION = 1
 
-# %% ../nbs/00b_result.ipynb #877775c1
+# %% ../nbs/00b_result.ipynb #ee73e408
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     "The answer to one question, and how it was reached."
@@ -35,6 +35,9 @@ class Result:
     pairs: tuple[Example, ...] = ()
     patch_relevance: tuple[tuple[float, ...], ...] = ()
     candidates: tuple[Candidate, ...] = ()
+    options: tuple[Option, ...] = ()  # what the selector 'evidence' weighed, the likeliest first
+    confidence: float | None = None  # the probability that it gave `answer`
+    chosen: Candidate | None = None  # `answer` with its rationales, if no candidate has both
     memory: Recall | None = None
     explanation: str = ""  # the model's account of its choice, if asked for
     exchanges: tuple[Exchange, ...] = ()
@@ -45,7 +48,7 @@ class Result:
     def to_json(self) -> str:
         "The result as one line of JSON."
         values = encode(replace(self, photo=None))
-        absent = [key for key in ("photo", "memory", "error", "settings") if not values[key]]
+        absent = [key for key in ("photo", "options", "chosen", "memory", "error", "settings") if not values[key]]
         return json.dumps({key: values[key] for key in values if key not in absent} | {"version": _VERSION})
 
     @classmethod
@@ -59,7 +62,7 @@ class Result:
     def _repr_html_(self) -> str:
         return _as_html(self)
 
-# %% ../nbs/00b_result.ipynb #951edeac
+# %% ../nbs/00b_result.ipynb #d8a937ea
 def _parse(text: str | bytes) -> Result:
     try:
         values = json.loads(text)
@@ -73,6 +76,11 @@ def _parse(text: str | bytes) -> Result:
 
 def _notes(result: Result) -> list[tuple[str, str]]:
     notes = [("Error", result.error), ("Why", result.explanation)]
+    if result.confidence is not None:
+        rivals = ", ".join(f"{option.answer} {option.probability:.0%}" for option in result.options[1:4])
+        notes.append(("Confidence", f"{result.confidence:.0%}" + f" (then {rivals})" * bool(rivals)))
+    if chosen := result.chosen:
+        notes += [("Automatic", chosen.automatic_rationale), ("Mechanistic", chosen.mechanistic_rationale)]
     if (memory := result.memory) and memory.mode != "off":
         answers = f"'{memory.ordinary_answer}' with the photo, '{memory.question_only_answer}' without"
         notes.append(("Memory", f"{memory.mode} mode ({answers}); {len(memory.examples)} examples chosen"))
@@ -93,7 +101,7 @@ def _as_text(result: Result) -> str:
     lines += ["", *(line for label, text in _notes(result) for line in entry(label + ": ", text))]
     return printable("\n".join([*lines, f"Answer: {result.answer}"]))
 
-# %% ../nbs/00b_result.ipynb #0975641b
+# %% ../nbs/00b_result.ipynb #af46f92e
 def _safe(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")  # a pair of bare dollar signs would be set as maths
 
@@ -106,11 +114,15 @@ def _thumbnail(photo: Photo) -> str:
     return f'<img alt="The photo that was asked about" style="max-width:100%;border-radius:4px" src="{source}">'
 
 
+def _shade(c: Candidate, i: int) -> str:
+    share = max(c.relevance[i], 0) / max(*c.relevance, 1e-12) if c.relevance else 0
+    return f"rgba(230,159,0,{0.55 * share:.2f})"
+
+
 def _candidate_html(c: Candidate) -> str:
-    top = max((*c.relevance, 1e-12))
     heat = " ".join(
-        f'<span title="{r:.3f}" style="background:rgba(230,159,0,{0.55 * max(r, 0) / top:.2f})">{_safe(s)}</span>'
-        for s, r in zip(c.context, c.relevance or [0.0] * len(c.context), strict=True)
+        f'<span title="{r:.3f}" style="background:{_shade(c, i)}">{_safe(c.context[i])}</span>'
+        for i, r in enumerate(c.relevance or [0.0] * len(c.context))
     )
     rows = [
         ("Context", heat),
@@ -128,6 +140,6 @@ def _as_html(result: Result) -> str:
         '<div class="tex2jax_ignore mathjax_ignore" style="max-width:52em;line-height:1.45;overflow-wrap:anywhere">'
         '<div style="display:flex;flex-wrap:wrap;gap:1em;align-items:center">'
         f'{_thumbnail(result.photo) if result.photo else ""}<div style="flex:1 1 14em">{_safe(result.question)}'
-        f'<div style="font-size:1.6em"><b>{_safe(result.answer)}</b></div>{notes}</div></div>'
+        f'<div class="dietcoke-answer" style="font-size:1.6em"><b>{_safe(result.answer)}</b></div>{notes}</div></div>'
         f"{''.join(map(_candidate_html, result.candidates))}</div>"
     )

@@ -43,10 +43,18 @@ class _Memory:  # chapter 5
     shots: int = 0  # labelled examples in the prompt
     layout: Literal["cqa", "ccc"] = "cqa"
 
-# %% ../nbs/00a_settings.ipynb #3de326c4
+# %% ../nbs/00a_settings.ipynb #80a9b5b0
 @dataclass(frozen=True, kw_only=True)
-class Settings(_Memory, _Scenes):
-    "How to answer. The fields of chapters 1, 2 and 5 are inherited."
+class _Weights:  # chapter 6, for the selector 'evidence'
+    text_weight: float = 0.5  # of the language model's evidence, against the vision-language model's 1
+    prior_weight: float = 0.25  # the share of the question-only likelihood that is taken away
+    word_penalty: float = 1.0
+    confidence_temperature: float = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_Weights, _Memory, _Scenes):
+    "How to answer. The fields above are inherited."
 
     strategies: tuple[Any, ...] = ("captions", "short", "long")  # names, or objects of your own
     wording: Literal["paper", "code"] = "code"  # the authors' code adds "with only one word"
@@ -57,8 +65,8 @@ class Settings(_Memory, _Scenes):
     explain: bool = True  # compute rationales at all
     rationale_tokens: int = 48
     rationales: Literal["both", "automatic", "mechanistic", "random", "none"] = "both"  # what fusion reads
-    selector: Literal["fusion", "vote", "random"] = "fusion"
-    skip_agreed: bool = False  # no rationales and no fusion when the candidates agree
+    selector: Literal["fusion", "evidence", "vote", "random"] = "fusion"
+    skip_agreed: bool = False  # no rationales and no selector when the candidates agree
     explain_choice: bool = False  # DietCoke's Appendix E
 
     def __post_init__(self) -> None:
@@ -77,7 +85,7 @@ class Settings(_Memory, _Scenes):
         plain = replace(self, strategies=tuple(getattr(s, "name", s) for s in self.strategies))
         return {f.name: encode(getattr(plain, f.name)) for f in fields(self)}
 
-# %% ../nbs/00a_settings.ipynb #04caaae1
+# %% ../nbs/00a_settings.ipynb #6b9b13f8
 _MAY_BE_ZERO = {"seed", "caption_samples", "pairs", "regions", "memory_examples", "seed_examples", "shots"}
 
 
@@ -93,16 +101,24 @@ def _checked(name: str, kind: Any, value: Any) -> Any:
     least = 0 if kind is float or name in _MAY_BE_ZERO else 1
     if kind in (int, float) and not value >= least:
         raise InputError(f"the setting '{name}' must be at least {least}, not {value}")
+    if name == "confidence_temperature" and value == 0:
+        raise InputError(f"the setting '{name}' must be above 0")
     if value == ():
         raise InputError(f"the setting '{name}' must not be empty")
     return value
 
-# %% ../nbs/00a_settings.ipynb #1be6b2ce
+# %% ../nbs/00a_settings.ipynb #dc22c288
 METHODS: dict[str, dict[str, Any]] = {
-    "dietcoke": {"strategies": ("captions", "short", "long")},
-    "oad": {"strategies": ("oad",)},
-    "direct": {"strategies": ("direct",)},  # the vision-language model alone
-    "img2llm": {"strategies": ("captions",)},
-    "pica": {"strategies": ("pica",)},  # one generic caption, no synthetic pairs
-    "kgen": {"strategies": ("kgen",)},  # captions and long knowledge in one prompt
+    name: {"strategies": strategies, "selector": selector}
+    for name, strategies, selector in [
+        ("combined", ("captions", "short", "long", "oad", "glance", "direct"), "evidence"),
+        ("dietcoke", ("captions", "short", "long"), "fusion"),
+        ("oad", ("oad",), "fusion"),
+        ("glance", ("glance", "direct"), "evidence"),  # the quick part of combined
+        ("rerank", ("direct",), "evidence"),  # the vision-language model, reranking its own answers
+        ("direct", ("direct",), "fusion"),  # the vision-language model alone
+        ("img2llm", ("captions",), "fusion"),
+        ("pica", ("pica",), "fusion"),  # one generic caption, no synthetic pairs
+        ("kgen", ("kgen",), "fusion"),  # captions and long knowledge in one prompt
+    ]
 }

@@ -34,7 +34,9 @@ PAIRS = [Example("", "Is this a picture?", "yes"), Example("", "What takes a pic
 Items = list[tuple[Prompt, str]]
 
 name, data = sys.argv[1], Path(sys.argv[2])
-vqa = dc.load(**({"answerer": "HuggingFaceTB/SmolLM2-135M-Instruct"} if name == "second-model" else {}))
+vqa = dc.load(
+    method="dietcoke", **({"answerer": "HuggingFaceTB/SmolLM2-135M-Instruct"} if name == "second-model" else {})
+)
 lm: Any = vqa.models.answerer
 
 

@@ -8,10 +8,10 @@ run() { dietcoke run "${common[@]}" --out "$out/$1" "${@:2}"; }
 run dietcoke --method dietcoke  # the last row of Tables 2 and 3
 
 run img2llm               --method img2llm  # also Table 2's first row
-run table2-short          --set strategies=short
-run table2-long           --set strategies=long
-run table2-captions-short --set strategies=captions,short
-run table2-captions-long  --set strategies=captions,long
+run table2-short          --method dietcoke --set strategies=short
+run table2-long           --method dietcoke --set strategies=long
+run table2-captions-short --method dietcoke --set strategies=captions,short
+run table2-captions-long  --method dietcoke --set strategies=captions,long
 
 run table3-random-choice   --method dietcoke --set selector=random
 run table3-no-rationale    --method dietcoke --set rationales=none
@@ -19,7 +19,7 @@ run table3-mechanistic     --method dietcoke --set rationales=mechanistic
 run table3-automatic       --method dietcoke --set rationales=automatic
 run table3-random-sentence --method dietcoke --set rationales=random
 
-run appendix-c --set strategies=concatenated --set explain=false
+run appendix-c --method dietcoke --set strategies=concatenated --set explain=false
 run vote       --method dietcoke --set selector=vote
 run pica       --method pica --set explain=false
 run kgen       --method kgen --set explain=false

@@ -67,6 +67,12 @@ class Fake:
     def answer_blind(self, questions):
         return [pick(NOUNS[:2], q.text) for q in self.note("answer_blind", questions)]
 
+    def suggest(self, questions):
+        return [[f"{pick(NOUNS, q.text, n).title()}." for n in range(3)] for q in self.note("suggest", questions)]
+
+    def score_answers(self, pairs):
+        return [-(number(q.photo.digest, q.text, a) % 100) / 10 for q, a in self.note("score_answers", pairs)]
+
     def embed(self, questions):
         return [np.random.default_rng(number(q.photo.digest, q.text)).normal(size=8) for q in questions]
 

@@ -81,10 +81,10 @@ def test_caption_retries_are_bounded():
 def test_every_method_gives_the_documented_json(method):
     record = json.loads(fake_vqa(method).ask(noise(0), "What is it?").to_json())
     assert record["answer"] == record["answer"].lower() != "" and isinstance(record["captions"], list)
-    assert ("memory" in record) == (method == "oad")
+    assert ("memory" in record) == (method in ("oad", "combined"))
     for c in record["candidates"]:
         assert len(c["relevance"]) == len(c["context"])
-        assert method == "direct" or (c["mechanistic_rationale"] in c["context"] and c["automatic_rationale"])
+        assert c["strategy"] == "direct" or (c["mechanistic_rationale"] in c["context"] and c["automatic_rationale"])
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VLM']
 
-# %% ../../nbs/models/vlm.ipynb #383c7458
+# %% ../../nbs/models/vlm.ipynb #42449610
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,10 @@ from typing import Any
 
 import torch
 import transformers
-from PIL import Image
 from torch import Tensor
 
 from .._text import SENTENCE_END, first_sentence
-from ..core import Array, ModelError, Photo, Question, Reply, Request, Trace, View
+from ..core import _BLANK, Array, ModelError, Photo, Question, Reply, Request, Trace, View
 from dietcoke_nb.models._engine import (
     Decoder,
     Row,
@@ -99,9 +98,8 @@ def _trace(model: Any, row: Row) -> Trace:
     side = math.isqrt(len(patches))
     return Trace(a, g, grid=(side, side))
 
-# %% ../../nbs/models/vlm.ipynb #f3671b87
+# %% ../../nbs/models/vlm.ipynb #5194f356
 _INSTRUCTION = "Give a very brief answer."
-_BLANK = Photo(Image.new("RGB", (64, 64), "grey"))  # with no image at all, the model answers in whole sentences
 
 
 def _caption_task(view: View) -> tuple[str, str]:

@@ -80,16 +80,16 @@ def cast(specs: dict[str, Any], placement: dict[str, str]) -> Models:
             roles[role] = made[key]
     return Models(**roles)
 
-# %% ../../nbs/running/casting.ipynb #03be0f50
+# %% ../../nbs/running/casting.ipynb #a485da96
 def roles_used(settings: Settings, models: Models) -> list[str]:
     "The filled roles that these settings can call."
     text = {"captioner", "answerer", *(["explainer", "proxy"] * settings.explain)}
-    uses = {"direct": {"vlm"}, "pica": text, "captions": text | {"writer"}}
+    uses = {"direct": {"vlm"}, "pica": text, "glance": text, "captions": text | {"writer"}}
     uses["oad"] = text | {"writer", *(["detector"] * settings.oeg), *(["probe"] * settings.mka)}
     uses |= {f"captions{n}": text | {"writer", f"captioner{n}"} for n in (2, 3)}
     uses |= dict.fromkeys(("short", "long", "kgen", "concatenated"), text | {"writer", "explainer"})
     named = [uses.get(s, set(vars(models))) if isinstance(s, str) else set(vars(models)) for s in settings.strategies]
-    used = set().union(*named, ["explainer"] * settings.explain_choice)
+    used = set().union(*named, ["explainer"] * settings.explain_choice, ["vlm"] * (settings.selector == "evidence"))
     if hasattr(models.captioner, "describe"):
         used.discard("writer")
     return sorted(role for role in used if getattr(models, role) is not None)

@@ -38,7 +38,7 @@ _SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOL
 _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
-# %% ../../nbs/running/presets.ipynb #c08415de
+# %% ../../nbs/running/presets.ipynb #e8d9eaaa
 _BLIP: dict[str, Any] = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}
 _BLIP |= {"matcher": "Salesforce/blip-itm-large-coco"}
 _T5_WEIGHTS = "https://storage.googleapis.com/sfr-vision-language-research/LAVIS/projects/img2prompt/T5_large_QG.pth"
@@ -54,7 +54,7 @@ _PUBLISHED |= {"short_tokens": 128, "long_tokens": 512, "rationale_tokens": 128}
 _PUBLISHED |= {"layers": "last", "normalise": "softmax"}
 
 PRESETS = {
-    "small": Preset("SmolVLM-256M and SmolLM2-360M; runs on a laptop CPU", "dietcoke", _SMALL),
+    "small": Preset("SmolVLM-256M and SmolLM2-360M; runs on a laptop CPU", "combined", _SMALL),
     "paper": Preset("DietCoke as published: BLIP-large and Mistral-7B", "dietcoke", _LARGE | _MISTRAL, _PUBLISHED),
     "paper-gemma": Preset(
         "the same with Gemma-7B", "dietcoke", _LARGE | _causal("google/gemma-7b", "google/gemma-7b-it"), _PUBLISHED

@@ -1,0 +1,67 @@
+"""Record each question's candidates and likelihoods, so that selectors can be compared without a model.
+
+Usage: python experiments/record.py METHOD QUESTIONS IMAGES NAME [LIMIT]
+METHOD is combined or glance. The records go to results/records/NAME-METHOD.jsonl; repeat the command to go on.
+A record of combined also holds the answer of dietcoke, whose candidates it shares. A record of glance also holds
+the answers of direct under other instructions.
+"""
+
+import sys
+from copy import copy
+from dataclasses import asdict
+from typing import Any
+
+from common import RESULTS, add_records, batches, read_records
+
+import dietcoke_nb as dc
+from dietcoke_nb._codec import write_json
+from dietcoke_nb.core import Option
+from dietcoke_nb.running._meter import machine
+from dietcoke_nb.running.assistant import _recall
+from dietcoke_nb.running.runs import _identities
+
+INSTRUCTIONS = ["Answer the question using a single word or phrase.", "Answer in one word.", "Short answer required."]
+
+
+def instructed(vlm: Any, instruction: str) -> dc.VQA:
+    """Direct with another instruction, on the same weights and the same encoded photos."""
+    vlm._prompter, vlm._decoder
+    other = copy(vlm)
+    other._instruction, other.identity = instruction, vlm.identity | {"instruction": instruction}
+    return dc.load(method="direct", vlm=other)
+
+
+def brief(option: Option) -> dict[str, Any]:
+    values = {key: round(value, 3) if isinstance(value, float) else value for key, value in asdict(option).items()}
+    del values["probability"]
+    return values | {"read": {strategy: round(logp, 3) for strategy, logp in option.read.items()}}
+
+
+method, questions, images, name = sys.argv[1:5]
+limit = int(sys.argv[5]) if sys.argv[5:] else sys.maxsize
+vqa = dc.load(method=method, explain=False)  # the selector reads no rationale
+done = read_records(path := RESULTS / "records" / f"{name}-{method}.jsonl")
+path.parent.mkdir(exist_ok=True)
+write_json(path.with_suffix(".json"), {**machine(), "models": _identities(vqa), "settings": vqa.settings.to_dict()})
+
+if method == "combined":
+    rivals = {"dietcoke": vqa.change("dietcoke", explain=True)}
+else:
+    rivals = {f"direct: {text}": instructed(vqa.models.vlm, text) for text in INSTRUCTIONS}
+
+for number, batch in enumerate(batches(questions, images, size=12)):
+    if 12 * number >= limit:
+        break
+    if batch[0].id not in done:
+        results, others = vqa.ask_many(batch), {key: rival.ask_many(batch) for key, rival in rivals.items()}
+        records = [
+            {
+                "question_id": result.question_id,
+                "answers": {c.strategy: c.answer for c in result.candidates} | {k: others[k][i].answer for k in others},
+                "options": [brief(option) for option in result.options],
+            }
+            for i, result in enumerate(results)
+        ]
+        add_records(path, records)
+    elif method == "combined":
+        _recall(vqa, batch)  # memory must hold what an unbroken run's would
