@@ -562,6 +562,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'dietcoke_nb/views/explorer.py'),
                                             'dietcoke_nb.views.explorer._Explorer._refresh': ( 'views/explorer.html#_explorer._refresh',
                                                                                                'dietcoke_nb/views/explorer.py'),
+                                            'dietcoke_nb.views.explorer._Explorer._sampled': ( 'views/explorer.html#_explorer._sampled',
+                                                                                               'dietcoke_nb/views/explorer.py'),
                                             'dietcoke_nb.views.explorer._Explorer._undo': ( 'views/explorer.html#_explorer._undo',
                                                                                             'dietcoke_nb/views/explorer.py'),
                                             'dietcoke_nb.views.explorer._Explorer._uploaded': ( 'views/explorer.html#_explorer._uploaded',

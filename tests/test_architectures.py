@@ -1,5 +1,7 @@
 """The fast path against the naive computation, on every supported family of language model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -133,3 +135,15 @@ def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     assert ours.caption(views) == plain.caption(views)
     [trace] = ours.trace_patches([dc.Question(question.photo, "Is <image> a tag?")])
     assert trace.grid == (8, 8) and trace.gradient.shape[-1] == 64 and trace.gradient.any()
+
+
+def test_on_real_weights_the_fast_path_gives_the_plain_answers_and_relevances():
+    name, results = "HuggingFaceTB/SmolLM2-135M-Instruct", []
+    for lm in (CausalLM(name, device="cpu"), PlainLM(name, device="cpu", packed=False)):
+        vqa = fake_vqa(captions=3, pairs=2)
+        vqa.models = replace(vqa.models, answerer=lm)
+        results.append(vqa.ask(noise(0), "What is near it?"))
+    ours, plain = ([r.answer, *(c.answer for c in r.candidates)] for r in results)
+    assert ours == plain
+    ours, plain = ([value for c in r.candidates for value in c.relevance] for r in results)
+    assert len(ours) > 3 and ours == pytest.approx(plain, abs=1e-4)

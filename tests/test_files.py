@@ -196,3 +196,10 @@ def test_precomputed_files(tmp_path):
         files.describe([Question(photo, "Eh?", id="6")], 0)
     (tmp_path / "r.json").write_text(json.dumps({"big.png": [{"box": [0, 0, 100, 200], "label": "cup"}]}, indent="\t"))
     assert RegionsFile(tmp_path / "r.json").detect([photo])[0][0].box == (0, 0, 50, 100)  # the photo was halved
+
+
+def test_a_users_file_may_have_a_benchmarks_keys(tmp_path):
+    record = {"question_id": 7, "image_id": 7, "image": "cup.png", "question": "Why?", "answer": "tea"}
+    (path := tmp_path / "q.json").write_text(json.dumps([record]))
+    assert [item.image for item in read_questions(path).items] == ["cup.png"]
+    assert read_gold(path).golds[0].answers == ("tea",)

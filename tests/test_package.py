@@ -81,7 +81,9 @@ def test_the_wheel_holds_the_library_and_works_outside_the_checkout(tmp_path):
 def test_imports_run_one_way():
     def imported(path):
         nodes = [n for n in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(n, ast.ImportFrom)]
-        return {n.module.split(".")[0] for n in nodes if n.level == len(path.relative_to(ROOT).parts) - 1}
+        names = [n.module for n in nodes if n.level == len(path.relative_to(ROOT).parts) - 1]
+        names += [n.module.partition(".")[2] for n in nodes if n.module.startswith("dietcoke_nb.")]
+        return {name.split(".")[0] for name in names}
 
     library, above = ROOT / "dietcoke_nb", {"running", "views"}
     assert not imported(library / "core.py") and "core" in imported(library / "captions.py")
@@ -89,6 +91,22 @@ def test_imports_run_one_way():
         assert not imported(library / f"{name}.py") & {*CHAPTERS[i:], "models", *above}, name
     for path in library.glob("models/*.py"):
         assert not imported(path) & {*CHAPTERS, *above}, path
+
+
+@pytest.mark.parametrize("name", ["index", "guides/results", "guides/performance", "guides/models"])
+def test_every_stored_table_matches_the_committed_results(name, monkeypatch):
+    path, names, compared = ROOT / "nbs" / f"{name}.ipynb", {}, 0
+    monkeypatch.chdir(path.parent)
+    for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+        if (source := "".join(cell["source"])).startswith(("#| hide", "#| echo: false")):
+            *body, last = ast.parse(source).body
+            if stored := "".join(line for o in cell["outputs"] for line in o["data"].get("text/markdown", "")):
+                exec("\n".join(map(ast.unparse, body)), names)
+                assert eval(ast.unparse(last), names).data == stored, "run make outputs"
+                compared += 1
+            else:
+                exec(source, names)
+    assert compared
 
 
 def test_stored_notebooks_are_small_clean_and_run():

@@ -16,7 +16,7 @@ import transformers
 from ..core import Photo, Region
 from ._hub import Pretrained
 
-# %% ../../nbs/models/detector.ipynb #4afd988d
+# %% ../../nbs/models/detector.ipynb #016f9326
 class ObjectDetector(Pretrained):
     "An object detector, by hub name or folder. `edge` caps the shorter side of what it is shown."
 
@@ -33,7 +33,9 @@ class ObjectDetector(Pretrained):
 
     @cached_property
     def _processor(self) -> Any:
-        size = {"size": {"shortest_edge": self._edge, "longest_edge": 2 * self._edge}} if self._edge else {}
+        size: dict[str, Any] = (
+            {"size": {"shortest_edge": self._edge, "longest_edge": 2 * self._edge}} if self._edge else {}
+        )
         return self._fetch(transformers.AutoImageProcessor.from_pretrained, **size)
 
     def detect(self, photos: Sequence[Photo]) -> list[list[Region]]:

@@ -50,7 +50,7 @@ def _gold_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gold", action="append", required=True, metavar="FILE", help="gold answers; may be repeated")
     parser.add_argument("--metric", choices=METRICS, help="default: the data set's official metric")
 
-# %% ../../nbs/running/arguments.ipynb #9bef5498
+# %% ../../nbs/running/arguments.ipynb #be3be61c
 def _run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("questions", metavar="QUESTIONS", help="a benchmark's file, or your CSV, TSV, JSON, JSON Lines or xlsx")
@@ -68,10 +68,10 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench_options(parser: argparse.ArgumentParser) -> None:
-    modes = ["small", "7b", "scaling", "memory"]
+    modes = ["small", "7b", "scaling", "methods", "memory"]
     parser.add_argument("--mode", choices=modes, default="small", help="what to measure (default: the small preset)")
     parser.add_argument("--questions", type=_count, metavar="N", help="how many questions")
-    parser.add_argument("--lossy", action="store_true", help="also time bfloat16 with skip_agreed")
+    parser.add_argument("--lossy", action="store_true", help="also time skip_agreed, and bfloat16 where it is native")
     parser.add_argument("--shrink", type=_count, default=1, metavar="N", help="7b: divide the width and depth by N")
     parser.add_argument("--json", action="store_true", help="print JSON")
 

@@ -29,7 +29,7 @@ Record = tuple[str, Any]  # a place, such as "row 3", and what stands there
 _Rows = list[tuple[int, list[str]]]
 _IsHeader = Callable[[Sequence[str]], bool]
 
-# %% ../../nbs/running/tables.ipynb #2b0be286
+# %% ../../nbs/running/tables.ipynb #127f36d0
 def read_bytes(path: Path) -> bytes:
     "The contents of a file that is neither empty nor too large."
     try:
@@ -54,7 +54,9 @@ def as_text(data: bytes, path: Path) -> str:
             if "\0" not in (text := data.decode(encoding).lstrip("\ufeff").rstrip("\x1a\0")):
                 fenced = re.match(r"\s*```\w*", text)  # pasted from a chat
                 return text[fenced.end() :].rstrip().removesuffix("```") if fenced else text
-            if text.count("\0") < 3 < text.index("\0"):
+            if text.count("\0") < 3 < text.index("\0") and not data.startswith(
+                b"\xff\xd8"
+            ):  # a JPEG is no damaged table
                 line = text.count("\n", 0, text.index("\0")) + 1
                 raise InputError(f"{path}: line {line} holds a zero byte, so the file may be damaged")
         except UnicodeDecodeError:

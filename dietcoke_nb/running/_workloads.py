@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['photo_to_answer', 'language_stages', 'memory_at']
 
-# %% ../../nbs/running/workloads.ipynb #dbaf3353
+# %% ../../nbs/running/workloads.ipynb #74b047ed
 import time
 import timeit
 from collections.abc import Callable, Sequence
@@ -25,6 +25,7 @@ from ..models._engine import Decoder, Row, generate_rows, trace_rows
 from ..models._hub import _checked_dtype, best_device
 from ..models._kernels import pack_linears
 from ..models._plain import PlainLM, PlainSeq2Seq, PlainVLM, generate_plainly, trace_plainly
+from ._casting import uses_memory
 from ._meter import Meter, now
 from .assistant import load
 from .photos import sample_photo
@@ -38,7 +39,7 @@ _ASKED = {
     "rocket": "Where is this vehicle going?",
 }
 
-# %% ../../nbs/running/workloads.ipynb #876ec045
+# %% ../../nbs/running/workloads.ipynb #f68624e6
 def _questions(count: int) -> list[Question]:
     asked = [(sample_photo(name), text) for name, text in _ASKED.items()]
     cycle = (asked[i % 5] for i in range(count))
@@ -74,7 +75,7 @@ def photo_to_answer(plain: bool, count: int, overrides: dict[str, Any], batch: i
         kinds = {"captioner": PlainVLM, "writer": PlainSeq2Seq, "answerer": PlainLM, "explainer": PlainLM}
         made: Any = {role: kind(PRESETS["small"].models[role]["name"], packed=False) for role, kind in kinds.items()}
         vqa.models = Models(**made)
-    roles = ["captioner", "writer", "answerer", "explainer"] + ["detector"] * (overrides.get("method") == "oad")
+    roles = ["captioner", "writer", "answerer", "explainer"] + ["detector"] * uses_memory(vqa.settings)
     _instrument(meter, vqa.models, roles)
     start = now()
     if plain:

@@ -40,11 +40,11 @@ def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
             found["largest_relevance_gap"] = round(max(gaps, default=0), 6)
     return found
 
-# %% ../../nbs/running/bench.ipynb #0f4b4249
+# %% ../../nbs/running/bench.ipynb #402850fa
 def benchmark(
     mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1
 ) -> dict[str, Any]:
-    "Run one mode of the benchmark: small, 7b, scaling or memory. Times are for each question."
+    "Run one mode of the benchmark: small, 7b, scaling, methods or memory. Times are for each question."
     jobs: dict[str, tuple[Any, ...]]
     if mode == "small":
         n = questions or 4
@@ -66,7 +66,6 @@ def benchmark(
             "10x captions": (n, {"captions": 60}),
             "10x questions": (10 * n, {}),
         }
-        changes["oad"] = (n, {"method": "oad"})
         paths = _measure({name: (photo_to_answer, False, *change, n) for name, change in changes.items()})
         found = {
             f"{name}: {what} ratio": round(
@@ -75,6 +74,10 @@ def benchmark(
             for name, path in list(paths.items())[1:]
             for what, key in [("work", "flop"), ("time", "seconds"), ("memory", "peak_gb")]
         }
+    elif mode == "methods":
+        names = ["dietcoke", "combined", "oad", "glance", "rerank", "direct"]
+        paths = _measure({name: (photo_to_answer, False, questions or 4, {"method": name}) for name in names})
+        found = {f"{n}: time ratio": round(paths[n]["seconds"] / paths["dietcoke"]["seconds"], 2) for n in names[1:]}
     elif mode == "memory":
         paths, found = _measure({f"{rows:,} rows": (memory_at, rows) for rows in (10_000, 1_000_000)}), {}
     else:

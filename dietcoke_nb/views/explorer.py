@@ -120,7 +120,7 @@ class _Controls:
             raise InputError("switch on at least one strategy")
         return {name: dropdown.value for name, dropdown in self.choices.items()} | {"strategies": chosen}
 
-# %% ../../nbs/views/explorer.ipynb #8189f49d
+# %% ../../nbs/views/explorer.ipynb #5fafa8d7
 class _Explorer(w.VBox):  # type: ignore[misc]
     def __init__(self, vqa: VQA) -> None:
         self.vqa, self.controls = vqa, _Controls(vqa)
@@ -130,10 +130,8 @@ class _Explorer(w.VBox):  # type: ignore[misc]
         self.result: Result | None = None
         parts = [*self.controls.rows(), self.status, self.summary, self.pictures, self.cards]
         super().__init__(parts, layout={"max_width": "64em"})
-        self.controls.sample.observe(
-            lambda change: change.new and self._choose(partial(sample_photo, change.new)), "value"
-        )
-        self.controls.upload.observe(lambda change: change.new and self._uploaded(change.new[0]), "value")
+        self.controls.sample.observe(lambda change: self._sampled(change.new), "value")
+        self.controls.upload.observe(lambda change: self._uploaded(change.new), "value")
         self.controls.ask.on_click(lambda _: self._ask())
         self.controls.undo.on_click(lambda _: self._undo())
         for control in [*self.controls.switches.values(), *self.controls.choices.values()]:
@@ -145,14 +143,20 @@ class _Explorer(w.VBox):  # type: ignore[misc]
             self.photo, self.session = open_photo(), None
             _show(self, Result(question=self.photo.name, answer="", photo=self.photo))
 
-    def _uploaded(self, file: Any) -> None:
-        self.controls.sample.value = None
-        self._choose(partial(load_photo, bytes(file["content"]), file["name"]))
+    def _sampled(self, name: str | None) -> None:
+        if name:
+            self._choose(partial(sample_photo, name))
+
+    def _uploaded(self, files: Any) -> None:
+        for file in files[:1]:
+            self.controls.sample.value = None
+            self._choose(partial(load_photo, bytes(file["content"]), file["name"]))
 
     def _ask(self) -> None:
         self.session = None
         with _reporting(self.status):
-            self.session = self.photo and Session(self.vqa, Question(self.photo, self.controls.question.value.strip()))
+            if self.photo:
+                self.session = Session(self.vqa, Question(self.photo, self.controls.question.value.strip()))
         self._refresh(gradually=True)
 
     def _edit(self, strategy: str, shown: str, new: str) -> None:

@@ -1,0 +1,113 @@
+"""Score every selector on the saved records. No model runs.
+
+Usage: python experiments/summarise.py DATA > results/selectors.json
+DATA holds aokvqa/dev.json and okvqa/dev_annotations.json. Weights are searched on the former alone.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import RESULTS, read_records
+
+import dietcoke_nb as dc
+from dietcoke_nb._codec import decode
+from dietcoke_nb.core import Option
+from dietcoke_nb.ensemble import vote, weigh
+from dietcoke_nb.evaluation import difference, estimate, mark
+from dietcoke_nb.running.datasets import read_gold
+from dietcoke_nb.settings import METHODS
+
+SETS = {"aokvqa": ("aokvqa/dev.json", "aokvqa-all"), "okvqa": ("okvqa/dev_annotations.json", "okvqa")}
+GRID = {"text_weight": (0.25, 0.5, 1.0, 2.0), "prior_weight": (0.0, 0.25, 0.5), "word_penalty": (0.0, 1.0, 2.0)}
+SHIPPED, FOLDS = dc.Settings(), 10
+
+
+class Records:
+    """One file of records, with the gold answers of its questions."""
+
+    def __init__(self, name: str, method: str) -> None:
+        self.lines, self.metric = read_records(RESULTS / "records" / f"{name}-{method}.jsonl"), SETS[name][1]
+        self.golds = [gold for gold in read_gold(Path(sys.argv[1], SETS[name][0])).golds if gold.id in self.lines]
+        self.options = {key: decode(list[Option], line["options"]) for key, line in self.lines.items()}
+
+    def marks(self, answer: Callable[[str], str]) -> dict[str, float]:
+        return mark({key: answer(key) for key in self.lines}, self.golds, self.metric)
+
+    def best(self, key: str, strategies: Collection[str], settings: dc.Settings = SHIPPED) -> Option:
+        """The winner, had only these strategies run."""
+        kept = [o for o in self.options[key] if {"suggested", *strategies} & {*o.sources}]
+        kept = [replace(o, read={name: p for name, p in o.read.items() if name in strategies}) for o in kept]
+        return weigh(kept, settings)[0]
+
+    def chosen(self, strategies: Collection[str], settings: dc.Settings = SHIPPED) -> dict[str, float]:
+        return self.marks(lambda key: self.best(key, strategies, settings).answer)
+
+
+def cross_validated(records: Records, strategies: Collection[str]) -> tuple[dict[str, float], dict[str, float]]:
+    """Each question's mark under the weights that suit the other folds best, and the weights that suit all best."""
+    grid = [dict(zip(GRID, values, strict=True)) for values in product(*GRID.values())]
+    tried = [records.chosen(strategies, SHIPPED.change(**weights)) for weights in grid]
+    table = np.array([list(marks.values()) for marks in tried])
+    fold = np.arange(table.shape[1]) % FOLDS
+    picks = [table[:, fold != k].mean(axis=1).argmax() for k in range(FOLDS)]
+    return {key: table[picks[fold[i]], i] for i, key in enumerate(tried[0])}, grid[table.mean(axis=1).argmax()]
+
+
+def reliability(records: Records, strategies: Collection[str]) -> dict[str, Any]:
+    """Confidence against the mark, in five groups of equal size, and the squared error at each temperature."""
+    marks = records.chosen(strategies)
+    right = np.array(list(marks.values()))
+
+    def confidence(settings: dc.Settings) -> Any:
+        return np.array([records.best(key, strategies, settings).probability for key in marks])
+
+    said = confidence(SHIPPED)
+    groups = [
+        {"confidence": 100 * said[g].mean(), **asdict(estimate(right[g]))} for g in np.array_split(said.argsort(), 5)
+    ]
+    errors = {
+        T: np.mean((confidence(SHIPPED.change(confidence_temperature=T)) - right) ** 2) for T in (1, 1.5, 2, 3, 4)
+    }
+    return {"groups": groups, "squared error by temperature": errors}
+
+
+def against(rows: Mapping[str, dict[str, float]], baseline: dict[str, float]) -> dict[str, Any]:
+    return {
+        name: asdict(estimate(list(marks.values()))) | {"gain": asdict(difference(marks, baseline))}
+        for name, marks in rows.items()
+    }
+
+
+def summary(name: str, method: str) -> dict[str, Any]:
+    records, strategies = Records(name, method), METHODS[method]["strategies"]
+    if not (answers := {key: line["answers"] for key, line in records.lines.items()}):
+        return {}
+    own = {s: records.marks(lambda key, s=s: answers[key][s]) for s in next(iter(answers.values()))}
+    methods = {m: records.chosen(METHODS[m]["strategies"]) for m in dict.fromkeys(["rerank", "glance", method])}
+    found: dict[str, Any] = {"metric": records.metric}
+    if method == "combined":
+        methods["vote"] = records.marks(lambda key: vote([answers[key][s] for s in strategies]))
+        without = {s: records.chosen({*strategies} - {s}) for s in strategies}
+        found["without"] = against(without, methods["combined"])
+    if name == "aokvqa":
+        methods[f"{method}, cross-validated"], found["best weights"] = cross_validated(records, strategies)
+        zeroed = {weight: records.chosen(strategies, SHIPPED.change(**{weight: 0})) for weight in GRID}
+        found["zeroed"] = against(zeroed, methods[method])
+    methods["best option"] = {
+        g.id: max(mark({g.id: o.answer}, [g], records.metric)[g.id] for o in records.options[g.id])
+        for g in records.golds
+    }
+    found |= {"own": against(own, own["direct"]), "methods": against(methods, own["direct"])}
+    return found | {"reliability": reliability(records, strategies)}
+
+
+figures = {f"{name}-{method}": summary(name, method) for name in SETS for method in ("glance", "combined")}
+figures = {"weights": {key: getattr(SHIPPED, key) for key in [*GRID, "confidence_temperature"]}} | figures
+rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 3))
+print(json.dumps({key: value for key, value in rounded.items() if value}, indent=1))
