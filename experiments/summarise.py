@@ -1,7 +1,8 @@
 """Score every selector on the saved records. No model runs.
 
 Usage: python experiments/summarise.py DATA > results/selectors.json
-DATA holds aokvqa/dev.json and okvqa/dev_annotations.json. Weights are searched on the former alone.
+DATA holds aokvqa/, okvqa/ and the DietCoke authors' outputs in released/.
+Weights are searched on aokvqa/dev.json alone.
 """
 
 import json
@@ -21,6 +22,7 @@ from dietcoke_nb.core import Option
 from dietcoke_nb.ensemble import vote, weigh
 from dietcoke_nb.evaluation import difference, estimate, mark
 from dietcoke_nb.running.datasets import read_gold
+from dietcoke_nb.running.outputs import open_run
 from dietcoke_nb.settings import METHODS
 
 SETS = {"aokvqa": ("aokvqa/dev.json", "aokvqa-all"), "okvqa": ("okvqa/dev_annotations.json", "okvqa")}
@@ -107,7 +109,20 @@ def summary(name: str, method: str) -> dict[str, Any]:
     return found | {"reliability": reliability(records, strategies)}
 
 
+def skipping_agreed() -> dict[str, Any]:
+    """What the authors would have scored, had they not fused candidates that agree."""
+    run, golds = (
+        open_run(Path(sys.argv[1], "released")),
+        read_gold(Path(sys.argv[1], "aokvqa/aokvqa_v1p0_val.json")).golds,
+    )
+    said = {result.question_id: {c.answer for c in result.candidates} for result in run.results()}
+    agreed = {key: min(answers) for key, answers in said.items() if len(answers) == 1}
+    gain = difference(mark({**run.answers, **agreed}, golds, "aokvqa-all"), mark(run.answers, golds, "aokvqa-all"))
+    return {"agreed": len(agreed), "gain": asdict(gain)}
+
+
 figures = {f"{name}-{method}": summary(name, method) for name in SETS for method in ("glance", "combined")}
 figures = {"weights": {key: getattr(SHIPPED, key) for key in [*GRID, "confidence_temperature"]}} | figures
+figures["skip_agreed"] = skipping_agreed()
 rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 3))
 print(json.dumps({key: value for key, value in rounded.items() if value}, indent=1))
