@@ -53,6 +53,6 @@ website:
           - section: Back ends
             contents: models/*
           - section: Views
-            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb]
+            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
           - section: Support
             contents: support/*

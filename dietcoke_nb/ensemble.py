@@ -130,20 +130,20 @@ def fuse(
     verdicts = zip(prompts, complete(prompts, options, model, settings), fallbacks, strict=True)
     return [(answer or voted, Exchange("fusion", prompt, raw)) for prompt, (answer, raw), voted in verdicts]
 
-# %% ../nbs/06_ensemble.ipynb #9a10add7
+# %% ../nbs/06_ensemble.ipynb #ccd86e75
 def weigh(options: Sequence[Option], settings: Settings) -> list[Option]:
     "`options` with their probabilities, the likeliest first."
-    w, beta = settings.text_weight, settings.prior_weight
+    w, beta, v = settings.text_weight, settings.prior_weight, settings.vote_weight
 
     def s(a: Option) -> float:
         text = sum(a.read.values()) / len(a.read) - beta * a.unread if a.read else 0.0
-        return a.seen - beta * a.unseen + w * text - settings.word_penalty * len(a.answer.split())
+        return a.seen - beta * a.unseen + w * text + v * sum(source != "suggested" for source in a.sources)
 
     scores = np.array([s(a) for a in options]) / settings.confidence_temperature
     p = np.exp(scores - np.logaddexp.reduce(scores))
     return [replace(options[i], probability=float(p[i])) for i in np.argsort(-p, kind="stable")]
 
-# %% ../nbs/06_ensemble.ipynb #7fa6c9b7
+# %% ../nbs/06_ensemble.ipynb #c7395e38
 def _scenes(
     questions: Sequence[Question],
     models: Models,
@@ -204,7 +204,7 @@ def _by_evidence(cases: Sequence[tuple[Scene, Result]], models: Models, settings
     pools = gather([(scene.question, result.candidates) for scene, result in cases], models)
     for i, ((scene, result), options) in enumerate(zip(cases, pools, strict=True)):
         if options:
-            best, *rest = weigh(options, replace(settings, word_penalty=0.0) if result.choices else settings)
+            best, *rest = weigh(options, settings)
             result = replace(
                 result, answer=best.answer, raw=best.answer, options=(best, *rest), confidence=best.probability
             )

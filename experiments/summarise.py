@@ -26,7 +26,7 @@ from dietcoke_nb.running.outputs import open_run
 from dietcoke_nb.settings import METHODS
 
 SETS = {"aokvqa": ("aokvqa/dev.json", "aokvqa-all"), "okvqa": ("okvqa/dev_annotations.json", "okvqa")}
-GRID = {"text_weight": (0.25, 0.5, 1.0, 2.0), "prior_weight": (0.0, 0.25, 0.5), "word_penalty": (0.0, 1.0, 2.0)}
+GRID = {"text_weight": (0.25, 0.5, 1.0, 2.0), "prior_weight": (0.0, 0.25, 0.5), "vote_weight": (0.0, 0.5, 1.0)}
 SHIPPED, FOLDS = dc.Settings(), 10
 
 
@@ -43,7 +43,8 @@ class Records:
 
     def best(self, key: str, strategies: Collection[str], settings: dc.Settings = SHIPPED) -> Option:
         """The winner, had only these strategies run."""
-        kept = [o for o in self.options[key] if {"suggested", *strategies} & {*o.sources}]
+        kept = [replace(o, sources=tuple({"suggested", *strategies} & {*o.sources})) for o in self.options[key]]
+        kept = [option for option in kept if option.sources]
         kept = [replace(o, read={name: p for name, p in o.read.items() if name in strategies}) for o in kept]
         return weigh(kept, settings)[0]
 

@@ -59,11 +59,11 @@ def _pictures(result: Result) -> str:
         f'<img alt="{alt}" style="{style}" src="data:image/jpeg;base64,{data}">' for alt, data in images.items()
     )
 
-# %% ../../nbs/views/explorer.ipynb #017de924
+# %% ../../nbs/views/explorer.ipynb #1710f74a
 def _card(c: Candidate, edit: Callable[[str, str, str], None]) -> Any:
     rows = [w.HTML(f"{_safe(c.strategy)} → <b>{_safe(c.answer)}</b>")]
     for i, sentence in enumerate(c.context):
-        box = w.Textarea(sentence, rows=1 + len(sentence) // 100, continuous_update=False, layout={"flex": "1 1 auto"})
+        box = w.Textarea(sentence, rows=1 + len(sentence) // 80, continuous_update=False, layout={"flex": "1 1 auto"})
         box.style.background = _shade(c, i)
         box.observe(lambda change, old=sentence: edit(c.strategy, old, change.new), "value")
         delete = w.Button(description="Delete", tooltip="Delete this sentence", layout={"flex": "0 0 5.5em"})

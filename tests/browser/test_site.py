@@ -108,6 +108,13 @@ def test_maths_renders_and_solutions_are_folded(page, base):
     expect(solution.locator("pre")).to_be_visible()
 
 
+def test_a_result_shows_itself(page, base):
+    page.goto(base + "06_ensemble.html")
+    result = page.locator(".mathjax_ignore").first
+    expect(result.locator(".dietcoke-answer")).to_be_visible()
+    result.screenshot(path=SHOTS / "result.jpg")
+
+
 def test_search_finds_a_chapter(page, base):
     page.goto(base)
     page.locator("#quarto-search button").click()
