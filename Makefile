@@ -42,6 +42,8 @@ export: .venv/.development
 
 docs: .venv/.development $(if $(QUARTO),.tools/quarto/bin/quarto)
 	$(QUARTO) $(BIN)/nbdev-docs --n-workers 2
+	@# Quarto loads jQuery and RequireJS from the web on any page with HTML output. None of ours needs them.
+	@find _docs -name '*.html' -exec perl -pi -e 's#<script[^>]*(cdn\.jsdelivr\.net[^>]*>|>define\(.jquery[^<]*)</script>##g' {} +
 	$(QUARTO) $(BIN)/nbdev-readme
 
 browser: docs

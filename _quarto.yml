@@ -9,6 +9,9 @@ format:
     html-math-method: mathml
     code-overflow: wrap
     css: styles.css
+    grid:
+      body-width: 1000px
+      margin-width: 200px
 
 website:
   title: dietcoke-nb

@@ -143,7 +143,7 @@ def weigh(options: Sequence[Option], settings: Settings) -> list[Option]:
     p = np.exp(scores - np.logaddexp.reduce(scores))
     return [replace(options[i], probability=float(p[i])) for i in np.argsort(-p, kind="stable")]
 
-# %% ../nbs/06_ensemble.ipynb #c7395e38
+# %% ../nbs/06_ensemble.ipynb #41e5b96e
 def _scenes(
     questions: Sequence[Question],
     models: Models,
@@ -176,7 +176,7 @@ def _result(scene: Scene, candidates: Sequence[Candidate], settings: Settings) -
         photo=question.photo,
     )
 
-
+# %% ../nbs/06_ensemble.ipynb #d85fcc5a
 def _explained(cases: Sequence[tuple[Scene, Candidate]], models: Models, settings: Settings) -> list[Candidate]:
     candidates = attribute([candidate for _, candidate in cases], models, settings)
     if not any(candidate.context for candidate in candidates):
@@ -214,7 +214,7 @@ def _by_evidence(cases: Sequence[tuple[Scene, Result]], models: Models, settings
     chosen = dict(zip(adopted, _explained(list(adopted.values()), models, settings), strict=True))
     return [replace(result, chosen=chosen.get(i)) for i, result in enumerate(results)]
 
-
+# %% ../nbs/06_ensemble.ipynb #33d9c461
 def _explain_choices(results: list[Result], model: Generator, settings: Settings) -> list[Result]:
     def request(result: Result, lines: Sequence[str], _: object) -> Request:
         ask = "Can you explain briefly how you select the final answer based on the three answer candidates"

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 SITE = ROOT / "_docs"
 PAGES = sorted(
-    p.relative_to(ROOT / "nbs").with_suffix(".html").as_posix()
+    re.sub(r"^\d+[a-z]?_", "", p.relative_to(ROOT / "nbs").with_suffix(".html").as_posix())
     for p in ROOT.glob("nbs/**/*.ipynb")
     if "checkpoint" not in p.name
 )
@@ -100,7 +100,7 @@ def test_page(page, base, name):
 
 
 def test_maths_renders_and_solutions_are_folded(page, base):
-    page.goto(base + "04_attribution.html")
+    page.goto(base + "attribution.html")
     expect(page.locator("math mfrac").first).to_be_visible()
     solution = page.locator("details:has-text('Solution')").first
     expect(solution.locator("pre")).to_be_hidden()
@@ -109,17 +109,17 @@ def test_maths_renders_and_solutions_are_folded(page, base):
 
 
 def test_a_result_shows_itself(page, base):
-    page.goto(base + "06_ensemble.html")
+    page.goto(base + "ensemble.html")
     result = page.locator(".mathjax_ignore").first
     expect(result.locator(".dietcoke-answer")).to_be_visible()
-    result.screenshot(path=SHOTS / "result.jpg")
+    result.screenshot(path=SHOTS / "result.jpg", style="header { visibility: hidden }")
 
 
 def test_search_finds_a_chapter(page, base):
     page.goto(base)
     page.locator("#quarto-search button").click()
-    page.locator(".aa-Input").press_sequentially("finite differences")
-    expect(page.locator(".search-result-link[href*='04_attribution']").first).to_be_visible()
+    page.locator(".aa-Input").press_sequentially("Taylor expansion")
+    expect(page.locator(".search-result-link[href*='attribution']").first).to_be_visible()
 
 
 def test_slides(page, base):
