@@ -16,7 +16,8 @@ from dietcoke_nb.running.runs import run
 from dietcoke_nb.running.scoring import score
 
 CHILD = """
-import os, resource, sys
+import os, resource, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 from fakes import Fake, fake_vqa
 from dietcoke_nb.running import cli
 quiz, out, method, fate = sys.argv[1:]
