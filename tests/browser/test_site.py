@@ -37,8 +37,14 @@ def base():
 
 
 @pytest.fixture(scope="module")
-def shared_page():
+def browser():
     with browser_page() as page:
+        yield page.context.browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 1280, "height": 900}) as page:
         page.faults = []
         page.on("requestfailed", lambda request: page.faults.append(f"cannot fetch {request.url}"))
         page.on(
@@ -46,13 +52,6 @@ def shared_page():
         )
         page.on("pageerror", lambda error: page.faults.append(f"script error {error}"))
         yield page
-
-
-@pytest.fixture
-def page(shared_page):
-    shared_page.faults.clear()
-    shared_page.set_viewport_size({"width": 1280, "height": 900})
-    return shared_page
 
 
 @cache
