@@ -111,7 +111,9 @@ def test_a_result_shows_itself(page, base):
     page.goto(base + "ensemble.html")
     result = page.locator(".mathjax_ignore").first
     expect(result.locator(".dietcoke-answer")).to_be_visible()
-    result.screenshot(path=SHOTS / "result.jpg", style="header { visibility: hidden }")
+    compact = "max-width: none; width: 880px; padding: 10px; font-size: 12px"  # to fit the README's first screen
+    result.evaluate("(node, css) => { node.style.cssText += css; document.body.replaceChildren(node) }", compact)
+    result.screenshot(path=SHOTS / "result.jpg")
 
 
 def test_search_finds_a_chapter(page, base):
