@@ -203,3 +203,7 @@ def test_a_users_file_may_have_a_benchmarks_keys(tmp_path):
     (path := tmp_path / "q.json").write_text(json.dumps([record]))
     assert [item.image for item in read_questions(path).items] == ["cup.png"]
     assert read_gold(path).golds[0].answers == ("tea",)
+
+
+def test_every_real_question_can_be_asked_as_multiple_choice(data):
+    assert len(read_questions(data / "aokvqa/aokvqa_v1p0_val.json", multiple_choice=True).items) == 1145

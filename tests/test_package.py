@@ -116,3 +116,16 @@ def test_stored_notebooks_are_small_clean_and_run():
         assert not any(o["output_type"] == "error" or o.get("name") == "stderr" for o in outputs), path
         assert len(text) < 500_000 and not re.search(r"/(home|root|tmp|Users)/\w", text), path
         assert outputs or not path.name[0].isdigit() or "settings" in path.name, path
+
+
+def test_the_commit_hook_cleans_a_notebook_and_loses_nothing(tmp_path):
+    notebook = json.loads((ROOT / "nbs/index.ipynb").read_text(encoding="utf-8"))
+    next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")["execution_count"] = 77
+    (tmp_path / "a.ipynb").write_text(json.dumps(notebook))
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for command in (["git", "init", "-q"], ["git", "add", "a.ipynb"], [ROOT / ".githooks/pre-commit"]):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    staged = subprocess.check_output(["git", "show", ":a.ipynb"], cwd=tmp_path)
+    assert staged == (tmp_path / "a.ipynb").read_bytes() and b'"execution_count": 77' not in staged
+    assert [cell["source"] for cell in json.loads(staged)["cells"]] == [cell["source"] for cell in notebook["cells"]]

@@ -84,14 +84,14 @@ def _raise_first(problems: Sequence[str], hint: str = "") -> None:
     if problems:
         raise InputError(problems[0] + (f" (and {len(problems) - 1:,} more{hint})" if problems[1:] else ""))
 
-# %% ../../nbs/running/datasets.ipynb #bb5e96eb
+# %% ../../nbs/running/datasets.ipynb #d4018d5a
 def read_questions(path: str | Path, *, multiple_choice: bool = False, strict: bool = True) -> QuestionSet:
     "The questions in a file; their choices only if `multiple_choice`. Bad rows raise only if `strict`."
     path = Path(path)
 
     def parse(fields: Fields, key: str, place: str) -> Item:
         question, image = " ".join(fields.text("question").split()), fields.text("image").strip()
-        choices = fields.texts("choices") if multiple_choice else ()
+        choices = tuple(filter(str.strip, fields.texts("choices"))) if multiple_choice else ()  # A-OKVQA has blanks
         check_question(question, choices)
         if multiple_choice and not choices:
             raise InputError("it has no choices, which --multiple-choice needs")
