@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Container, Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 import dietcoke_nb as dc
+from dietcoke_nb.core import Option
 from dietcoke_nb.running._finder import Finder
 from dietcoke_nb.running.datasets import read_questions
 
@@ -21,6 +23,13 @@ def batches(path: str, images: str, done: Container[str] = (), size: int = 16) -
         yield [
             dc.Question(dc.load_photo(finder.find(i.image)), i.question, id=i.id) for i in items[start : start + size]
         ]
+
+
+def brief(option: Option, *omitted: str) -> dict[str, Any]:
+    """An option as it is recorded: rounded, and without the probability, which depends on the weights."""
+    values = {key: round(value, 3) if isinstance(value, float) else value for key, value in asdict(option).items()}
+    values["read"] = {strategy: round(logp, 3) for strategy, logp in option.read.items()}
+    return {key: value for key, value in values.items() if key not in ("probability", *omitted)}
 
 
 def read_records(path: Path) -> dict[str, Any]:

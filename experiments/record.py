@@ -8,14 +8,12 @@ the answers of direct under other instructions.
 
 import sys
 from copy import copy
-from dataclasses import asdict
 from typing import Any
 
-from common import RESULTS, add_records, batches, read_records
+from common import RESULTS, add_records, batches, brief, read_records
 
 import dietcoke_nb as dc
 from dietcoke_nb._codec import write_json
-from dietcoke_nb.core import Option
 from dietcoke_nb.running._meter import machine
 from dietcoke_nb.running.assistant import _recall
 from dietcoke_nb.running.runs import _identities
@@ -29,12 +27,6 @@ def instructed(vlm: Any, instruction: str) -> dc.VQA:
     other = copy(vlm)
     other._instruction, other.identity = instruction, vlm.identity | {"instruction": instruction}
     return dc.load(method="direct", vlm=other)
-
-
-def brief(option: Option) -> dict[str, Any]:
-    values = {key: round(value, 3) if isinstance(value, float) else value for key, value in asdict(option).items()}
-    del values["probability"]
-    return values | {"read": {strategy: round(logp, 3) for strategy, logp in option.read.items()}}
 
 
 method, questions, images, name = sys.argv[1:5]
