@@ -28,7 +28,7 @@ from dietcoke_nb.running._meter import machine
 from dietcoke_nb.running.assistant import _batch
 from dietcoke_nb.running.datasets import read_questions
 
-SIZES = {"development": 48, "long": 200, "second-model": 96, "captions": 48, "cost": 16}
+SIZES = {"development": 48, "long": 200, "second-model": 96, "captions": 32, "cost": 16}
 # The authors did not release their QA pairs. These two show the form of an answer and say nothing of the photo.
 PAIRS = [Example("", "Is this a picture?", "yes"), Example("", "What takes a picture?", "camera")]
 Items = list[tuple[Prompt, str]]

@@ -16,8 +16,10 @@ import dietcoke_nb as dc
 from dietcoke_nb._codec import write_json
 from dietcoke_nb.running._meter import machine
 from dietcoke_nb.running.assistant import _recall
+from dietcoke_nb.running.datasets import read_questions
 from dietcoke_nb.running.runs import _identities
 
+BATCH, PART = 12, 120  # memory starts empty in each part, so that resuming observes only that part's photos again
 INSTRUCTIONS = ["Answer the question using a single word or phrase.", "Answer in one word.", "Short answer required."]
 
 
@@ -41,9 +43,12 @@ if method == "combined":
 else:
     rivals = {f"direct: {text}": instructed(vqa.models.vlm, text) for text in INSTRUCTIONS}
 
-for number, batch in enumerate(batches(questions, images, size=12)):
-    if 12 * number >= limit:
+ids = [item.id for item in read_questions(questions).items]
+for number, batch in enumerate(batches(questions, images, size=BATCH)):
+    if (first := BATCH * number) >= limit:
         break
+    if first % PART == 0:
+        vqa.memory, unfinished = None, any(key not in done for key in ids[first : first + PART])
     if batch[0].id not in done:
         results, others = vqa.ask_many(batch), {key: rival.ask_many(batch) for key, rival in rivals.items()}
         records = [
@@ -55,5 +60,5 @@ for number, batch in enumerate(batches(questions, images, size=12)):
             for i, result in enumerate(results)
         ]
         add_records(path, records)
-    elif method == "combined":
+    elif method == "combined" and unfinished:
         _recall(vqa, batch)  # memory must hold what an unbroken run's would
