@@ -43,3 +43,8 @@ def add_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
         file.write("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
+
+
+def print_figures(figures: dict[str, Any]) -> None:
+    """As JSON, to three decimals."""
+    print(json.dumps(json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 3)), indent=1))

@@ -16,6 +16,7 @@ from ..models._hub import _checked_dtype, best_device
 from ..models._kernels import _available
 from ._meter import isolated, machine, matmul_rate
 from ._workloads import language_stages, memory_at, photo_to_answer
+from ..settings import METHODS
 
 # %% ../../nbs/running/bench.ipynb #a99b3817
 def _measure(jobs: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def benchmark(
             for what, key in [("work", "flop"), ("time", "seconds"), ("memory", "peak_gb")]
         }
     elif mode == "methods":
-        names = ["dietcoke", "combined", "oad", "glance", "rerank", "direct"]
+        names = list(dict.fromkeys(["dietcoke", *METHODS]))
         paths = _measure({name: (photo_to_answer, False, questions or 4, {"method": name}) for name in names})
         found = {f"{n}: time ratio": round(paths[n]["seconds"] / paths["dietcoke"]["seconds"], 2) for n in names[1:]}
     elif mode == "memory":
