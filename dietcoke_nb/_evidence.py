@@ -13,7 +13,7 @@ from ._answers import _NUMBERS
 from ._calls import call, can_score, regroup
 from ._text import as_sentence
 from .candidates import answer_prompts, answer_text, clean_answer, format_question
-from .core import _BLANK, Candidate, Context, Models, Option, Prompt, Question, Scene, View
+from .core import Candidate, Context, Models, Option, Prompt, Question, Scene, View
 from .settings import Settings
 
 # %% ../nbs/support/evidence.ipynb #a610c0b2
@@ -27,7 +27,7 @@ _EXAMPLES = [
 
 
 def glance_prompt(caption: str, question: Question) -> Prompt:
-    "Fixed examples, then the question under its caption, if it has one."
+    "Fixed examples, then the question under its caption, if there is one."
     shown = "".join(f"Photo: {photo}\nQuestion: {asked}\nAnswer: {answer}\n\n" for photo, asked, answer in _EXAMPLES)
     prompt = Prompt("Answer each question about a photo in a word or two.\n\n" + shown)
     return (prompt.add("Photo:").add_sentences([caption]).add("\n") if caption else prompt).add(
@@ -80,17 +80,15 @@ def gather(cases: Sequence[tuple[Question, Sequence[Candidate]]], models: Models
 
     if hasattr(vlm, "score_answers"):
         seen = call(vlm, "score_answers", [(q, text) for q, _, _, text in flat], float)
-        unseen = call(vlm, "score_answers", [(replace(q, photo=_BLANK), text) for q, _, _, text in flat], float)
-        options = [replace(o, seen=a, unseen=b) for o, a, b in zip(options, seen, unseen, strict=True)]
+        options = [replace(o, seen=logp) for o, logp in zip(options, seen, strict=True)]
 
     prompts = [{c.strategy: c.prompt.text for c in cs if c.prompt} for _, cs, _, _ in flat]
     if any(prompts) and can_score(lm):
         pairs = [(p, f" {o.answer}\n") for o, named in zip(options, prompts, strict=True) for p in named.values()]
         read = regroup(call(lm, "score", pairs, float), prompts)
-        unread = call(lm, "score", [(glance_prompt("", q).text, f" {o.answer}\n") for q, _, o, _ in flat], float)
         options = [
-            replace(o, read=dict(zip(named, logp, strict=True)), unread=bare)
-            for o, named, logp, bare in zip(options, prompts, read, unread, strict=True)
+            replace(o, read=dict(zip(named, logp, strict=True)))
+            for o, named, logp in zip(options, prompts, read, strict=True)
         ]
     return regroup(options, pools)
 

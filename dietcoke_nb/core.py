@@ -200,9 +200,7 @@ class Option:
     answer: str
     sources: tuple[str, ...] = ()  # the strategies that proposed it, and 'suggested' if the vision model did
     seen: float = 0.0  # for the vision-language model, with the photo
-    unseen: float = 0.0  # and with a blank image
     read: dict[str, float] = field(default_factory=dict)  # for the language model, after each strategy's prompt
-    unread: float = 0.0  # and with no context
     probability: float = 0.0
 
 # %% ../nbs/00_core.ipynb #7895a467

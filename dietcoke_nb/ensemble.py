@@ -133,11 +133,11 @@ def fuse(
 # %% ../nbs/06_ensemble.ipynb #ccd86e75
 def weigh(options: Sequence[Option], settings: Settings) -> list[Option]:
     "`options` with their probabilities, the likeliest first."
-    w, beta, v = settings.text_weight, settings.prior_weight, settings.vote_weight
+    w, v = settings.text_weight, settings.vote_weight
 
     def s(a: Option) -> float:
-        text = sum(a.read.values()) / len(a.read) - beta * a.unread if a.read else 0.0
-        return a.seen - beta * a.unseen + w * text + v * sum(source != "suggested" for source in a.sources)
+        read = sum(a.read.values()) / len(a.read) if a.read else 0.0
+        return a.seen + w * read + v * sum(source != "suggested" for source in a.sources)
 
     scores = np.array([s(a) for a in options]) / settings.confidence_temperature
     p = np.exp(scores - np.logaddexp.reduce(scores))

@@ -46,10 +46,9 @@ class _Memory:  # chapter 5
 # %% ../nbs/00a_settings.ipynb #8e285897
 @dataclass(frozen=True, kw_only=True)
 class _Weights:  # chapter 6, for the selector 'evidence'
-    text_weight: float = 0.5  # of the language model's evidence, against the vision-language model's 1
-    prior_weight: float = 0.25  # the share of the question-only likelihood that is taken away
+    text_weight: float = 1.0  # of the language model's evidence, against the vision-language model's 1
     vote_weight: float = 0.5  # for each strategy that proposed the option
-    confidence_temperature: float = 3.0
+    confidence_temperature: float = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ for start in trange(0, len(cases), 16, unit="batch"):
     with _batch(vqa):
         pools = gather(batch := cases[start : start + 16], Models(answerer=vqa.models.answerer))
     records = [
-        {"question_id": question.id, "options": [brief(option, "answer", "seen", "unseen") for option in options]}
+        {"question_id": question.id, "options": [brief(option, "answer", "seen") for option in options]}
         for (question, _), options in zip(batch, pools, strict=True)
     ]
     add_records(path, records)

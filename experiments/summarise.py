@@ -5,28 +5,28 @@ DATA holds aokvqa/, okvqa/ and the DietCoke authors' outputs in released/.
 Weights are searched on aokvqa/dev.json alone.
 """
 
-import json
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import RESULTS, read_records
+from common import RESULTS, print_figures, read_records
 
 import dietcoke_nb as dc
 from dietcoke_nb._codec import decode
-from dietcoke_nb.core import Option
+from dietcoke_nb._evidence import pool
+from dietcoke_nb.core import _BLANK, Option
 from dietcoke_nb.ensemble import vote, weigh
-from dietcoke_nb.evaluation import difference, estimate, mark
+from dietcoke_nb.evaluation import Gold, difference, estimate, mark
 from dietcoke_nb.running.datasets import read_gold
-from dietcoke_nb.running.outputs import open_run
+from dietcoke_nb.running.outputs import Run, open_run
 from dietcoke_nb.settings import METHODS
 
 SETS = {"aokvqa": ("aokvqa/dev.json", "aokvqa-all"), "okvqa": ("okvqa/dev_annotations.json", "okvqa")}
-GRID = {"text_weight": (0.25, 0.5, 1.0, 2.0), "prior_weight": (0.0, 0.25, 0.5), "vote_weight": (0.0, 0.5, 1.0)}
+GRID = {"text_weight": (0.25, 0.5, 1.0, 2.0), "vote_weight": (0.0, 0.5, 1.0)}
 SHIPPED, FOLDS = dc.Settings(), 10
 
 
@@ -74,9 +74,7 @@ def reliability(records: Records, strategies: Collection[str]) -> dict[str, Any]
     groups = [
         {"confidence": 100 * said[g].mean(), **asdict(estimate(right[g]))} for g in np.array_split(said.argsort(), 5)
     ]
-    errors = {
-        T: np.mean((confidence(SHIPPED.change(confidence_temperature=T)) - right) ** 2) for T in (1, 1.5, 2, 3, 4)
-    }
+    errors = {T: np.mean((confidence(SHIPPED.change(confidence_temperature=T)) - right) ** 2) for T in range(1, 7)}
     return {"groups": groups, "squared error by temperature": errors}
 
 
@@ -110,12 +108,30 @@ def summary(name: str, method: str) -> dict[str, Any]:
     return found | {"reliability": reliability(records, strategies)}
 
 
-def skipping_agreed() -> dict[str, Any]:
+def text_only(run: Run, golds: Sequence[Gold]) -> dict[str, Any]:
+    """Our selector without a vision-language model, on the authors' candidates, against their fusion."""
+    lines, question = read_records(RESULTS / "records" / "released.jsonl"), dc.Question(_BLANK, "What?")
+    theirs = {result.question_id: result.candidates for result in run.results()}
+    options = {key: [option for option, _ in pool(question, candidates, ())] for key, candidates in theirs.items()}
+    for key in (key for key in options if len(options[key]) > 1):
+        found = {tuple(o["sources"]): o for o in lines[key]["options"]}
+        options[key] = [replace(o, read=found[o.sources]["read"]) for o in options[key]]
+    selectors = {
+        "fusion": run.answers,
+        "vote": {key: vote([c.answer for c in candidates]) for key, candidates in theirs.items()},
+        "evidence": {key: weigh(pooled, SHIPPED)[0].answer if pooled else "" for key, pooled in options.items()},
+    }
+    development = {gold.id for gold in read_gold(Path(sys.argv[1], SETS["aokvqa"][0])).golds}
+    figures = {}
+    for name, inside in [("development", True), ("held out", False)]:
+        part = [gold for gold in golds if (gold.id in development) == inside]
+        marks = {selector: mark(answers, part, "aokvqa-all") for selector, answers in selectors.items()}
+        figures[name] = against(marks, marks["fusion"])
+    return figures
+
+
+def skipping_agreed(run: Run, golds: Sequence[Gold]) -> dict[str, Any]:
     """What the authors would have scored, had they not fused candidates that agree."""
-    run, golds = (
-        open_run(Path(sys.argv[1], "released")),
-        read_gold(Path(sys.argv[1], "aokvqa/aokvqa_v1p0_val.json")).golds,
-    )
     said = {result.question_id: {c.answer for c in result.candidates} for result in run.results()}
     agreed = {key: min(answers) for key, answers in said.items() if len(answers) == 1}
     gain = difference(mark({**run.answers, **agreed}, golds, "aokvqa-all"), mark(run.answers, golds, "aokvqa-all"))
@@ -124,6 +140,6 @@ def skipping_agreed() -> dict[str, Any]:
 
 figures = {f"{name}-{method}": summary(name, method) for name in SETS for method in ("glance", "combined")}
 figures = {"weights": {key: getattr(SHIPPED, key) for key in [*GRID, "confidence_temperature"]}} | figures
-figures["skip_agreed"] = skipping_agreed()
-rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 3))
-print(json.dumps({key: value for key, value in rounded.items() if value}, indent=1))
+released = open_run(Path(sys.argv[1], "released")), read_gold(Path(sys.argv[1], "aokvqa/aokvqa_v1p0_val.json")).golds
+figures |= {"text only": text_only(*released), "skip_agreed": skipping_agreed(*released)}
+print_figures({key: value for key, value in figures.items() if value})

@@ -125,19 +125,15 @@ def plot_options(options: Sequence[Option]) -> Figure:
     "The evidence for each option, and the probability that it led to."
     figure, axes = _panels(3, 8.4, 1.3 + 0.28 * len(options), sharey=True)
     rows = np.arange(len(options))
-    witnesses = {
-        ("vision-language model", "the photo"): [(o.unseen, o.seen) for o in options],
-        ("language model", "the contexts"): [(o.unread, np.mean([*o.read.values()] or 0)) for o in options],
-    }
-    for ax, colour, ((model, given), pairs) in zip(axes, _PALETTE, witnesses.items(), strict=False):
-        without, having = np.array(pairs).T
-        ax.hlines(rows, without, having, color=colour)
-        ax.plot(without, rows, "o", color=colour, markerfacecolor="white", label="question only")
-        ax.plot(having, rows, "o", color=colour, label=f"with {given}")
-        ax.set(title=model, xlabel="log-probability")
+    axes[0].plot([o.seen for o in options], rows, "o", color=_PALETTE[0])
+    for row, read in enumerate(list(o.read.values()) for o in options):
+        if read:
+            axes[1].plot(read, [row] * len(read), "|", color=_PALETTE[1])
+            axes[1].plot(np.mean(read), row, "o", color=_PALETTE[1])
+    axes[0].set(title="seen in the photo", xlabel="log-probability")
+    axes[1].set(title="read in the contexts", xlabel="log-probability, and its mean")
     axes[2].barh(rows, [o.probability for o in options], color=_PALETTE[2])
     axes[2].set(title="together", xlabel="probability", xlim=(0, 1))
     axes[0].set_yticks(rows, [_plain(o.answer, 28) for o in options])
     axes[0].invert_yaxis()
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
