@@ -96,6 +96,8 @@ def summary(name: str, method: str) -> dict[str, Any]:
         methods["vote"] = records.marks(lambda key: vote([answers[key][s] for s in strategies]))
         without = {s: records.chosen({*strategies} - {s}) for s in strategies}
         found["without"] = against(without, methods["combined"])
+        rivals = {"rerank": methods["rerank"], "glance": methods["glance"], "dietcoke": own["dietcoke"]}
+        found["gain over"] = {rival: asdict(difference(methods["combined"], marks)) for rival, marks in rivals.items()}
     if name == "aokvqa":
         methods[f"{method}, cross-validated"], found["best weights"] = cross_validated(records, strategies)
         zeroed = {weight: records.chosen(strategies, SHIPPED.change(**{weight: 0})) for weight in GRID}
