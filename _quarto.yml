@@ -42,6 +42,7 @@ website:
           - guides/models.ipynb
           - guides/experiments.ipynb
           - guides/results.ipynb
+          - guides/ablations.ipynb
           - guides/performance.ipynb
           - guides/papers.ipynb
           - guides/limits.ipynb

@@ -93,7 +93,7 @@ def test_imports_run_one_way():
         assert not imported(path) & {*CHAPTERS, *above}, path
 
 
-@pytest.mark.parametrize("name", ["index", "guides/results", "guides/performance", "guides/models"])
+@pytest.mark.parametrize("name", ["index", *(f"guides/{g}" for g in ("results", "ablations", "performance", "models"))])
 def test_every_stored_table_matches_the_committed_results(name, monkeypatch):
     path, names, compared = ROOT / "nbs" / f"{name}.ipynb", {}, 0
     monkeypatch.chdir(path.parent)
