@@ -93,10 +93,12 @@ def plot_tradeoff(methods: Mapping[str, tuple[float, Estimate]]) -> Figure:
     figure, [ax] = _panels(1, 6.8, 3.6)
     for name, (seconds, e) in methods.items():
         _points(ax, [(seconds, e)], color=_PALETTE[0], marker="o")
-        ax.annotate(_plain(name), (seconds, e.high), xytext=(0, 3), textcoords="offset points", ha="center")
+        crowded = any(other.score > e.score and 0.8 < time / seconds < 1.25 for time, other in methods.values())
+        y, offset = (e.low, -11) if crowded else (e.high, 3)
+        ax.annotate(_plain(name), (seconds, y), xytext=(0, offset), textcoords="offset points", ha="center")
     ax.set(xscale="log", xlabel="seconds a question", ylabel="score")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_xticks([x for x in (0.1, 0.3, 1, 3, 10, 30, 100) if ax.get_xlim()[0] <= x <= ax.get_xlim()[1]])
-    ax.tick_params(which="minor", labelbottom=False)
     ax.margins(0.1)
+    ax.set_xticks([x for x in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if ax.get_xlim()[0] <= x <= ax.get_xlim()[1]])
+    ax.tick_params(which="minor", labelbottom=False)
     return figure
