@@ -11,6 +11,7 @@ from typing import Any
 
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ..evaluation import Estimate
 from .plots import _PALETTE, _panels, _plain
@@ -99,6 +100,6 @@ def plot_tradeoff(methods: Mapping[str, tuple[float, Estimate]]) -> Figure:
     ax.set(xscale="log", xlabel="seconds a question", ylabel="score")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.margins(0.1)
-    ax.set_xticks([x for x in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if ax.get_xlim()[0] <= x <= ax.get_xlim()[1]])
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.tick_params(which="minor", labelbottom=False)
     return figure
