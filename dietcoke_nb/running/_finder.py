@@ -36,7 +36,7 @@ def photo_key(name: str) -> str:
     key = _key("".join(_parts(name.strip().replace("\\", "/"))[-1:]))
     return key.zfill(12) if key.isdecimal() else key
 
-
+# %% ../../nbs/running/finder.ipynb #95590ed3
 class Finder:
     "The photos under one folder."
 

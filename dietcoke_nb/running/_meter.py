@@ -44,7 +44,7 @@ def peak_bytes() -> int:
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
-
+# %% ../../nbs/running/meter.ipynb #2acab2bd
 class Meter:
     "Seconds for each stage, and counts of tokens and operations."
 

@@ -81,7 +81,7 @@ def no_collection() -> Iterator[None]:
         if enabled:
             gc.enable()
 
-
+# %% ../../nbs/running/tables.ipynb #cc8bcd4c
 def _uncommented(text: str) -> str:
     "`text` with any opening comment lines left blank."
     opening = re.match(r"(?:[ \t]*(?:#|//).*\n)+", text)

@@ -57,7 +57,7 @@ def _work(task: Task, compute: Callable[[list[Question]], list[str]]) -> Lines:
     }
     return {key: lines.get(key) or result.to_json() for key, result in failed.items()}
 
-
+# %% ../../nbs/running/work.ipynb #2f746753
 def observe_task(vqa: VQA, task: Task) -> Lines:
     "Lines for `observations.jsonl`."
 

@@ -101,7 +101,7 @@ def _row(question: int, length: int, new: int, opening: str) -> Row:
     own = np.random.default_rng([question, length, new]).integers(32000, size=length - len(shared))
     return Row([*shared.tolist(), *own.tolist()])
 
-
+# %% ../../nbs/running/workloads.ipynb #d4fb3978
 def _mistral(shrink: int) -> Any:
     heads, device = max(4, 32 // shrink // 4 * 4), torch.device(best_device())
     shape = {"hidden_size": 128 * heads, "intermediate_size": 448 * heads, "num_hidden_layers": max(1, 32 // shrink)}

@@ -88,7 +88,7 @@ def _answer(
     with _batch(vqa):
         return answer_questions(questions, vqa.models, vqa.settings, recalls=recalls, shots=shots) if questions else []
 
-
+# %% ../../nbs/running/assistant.ipynb #71e749fc
 def _first_memory(vqa: VQA) -> Memory:
     "The memory file's contents or, without one, an empty memory for this probe."
     if not vqa.settings.mka:

@@ -88,7 +88,7 @@ def benchmark(
     }
     return {"mode": mode, **machine(), **found, "paths": kept}
 
-
+# %% ../../nbs/running/bench.ipynb #16d5a2b7
 def describe_benchmark(figures: dict[str, Any]) -> str:
     "`benchmark`'s figures as a table."
     paths = {

@@ -86,7 +86,7 @@ def _run(args: Namespace) -> int:
     print(f"{done.path}: {len(done.answers):,} answered, {len(done.errors):,} failed{again}")
     return 1 if done.errors else 0
 
-
+# %% ../../nbs/running/cli.ipynb #1af3bd01
 def _score_lines(name: str, found: Score) -> list[str]:
     lines = [f"{name}: {found.metric} {found.overall}"]
     lines += [f"  {kind} {part}: {value}" for kind, parts in found.groups.items() for part, value in parts.items()]
