@@ -377,6 +377,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'dietcoke_nb/running/assistant.py')},
             'dietcoke_nb.running.bench': { 'dietcoke_nb.running.bench._against_baseline': ( 'running/bench.html#_against_baseline',
                                                                                             'dietcoke_nb/running/bench.py'),
+                                           'dietcoke_nb.running.bench._bfloat16_helps': ( 'running/bench.html#_bfloat16_helps',
+                                                                                          'dietcoke_nb/running/bench.py'),
                                            'dietcoke_nb.running.bench._measure': ( 'running/bench.html#_measure',
                                                                                    'dietcoke_nb/running/bench.py'),
                                            'dietcoke_nb.running.bench.benchmark': ( 'running/bench.html#benchmark',

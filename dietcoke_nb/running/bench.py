@@ -27,6 +27,12 @@ def _measure(jobs: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
     return paths
 
 
+def _bfloat16_helps() -> bool:
+    "Some CPUs run the bfloat16 kernels by emulation, which is slower than float32."
+    runs = best_device() == "cpu" and _available(torch.bfloat16)
+    return runs and matmul_rate(torch.bfloat16) > matmul_rate(torch.float32)
+
+
 def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
     base, ours, dtype = paths["baseline"], paths["ours"], _checked_dtype("auto", torch.device(best_device()))
     rate = matmul_rate(dtype)
@@ -50,8 +56,7 @@ def benchmark(
     if mode == "small":
         n = questions or 4
         jobs = {"baseline": (photo_to_answer, True, n, {}), "ours": (photo_to_answer, False, n, {})}
-        native = best_device() == "cpu" and _available(torch.bfloat16)  # emulated bfloat16 is slower than float32
-        options = {"skip_agreed": True, **({"dtype": "bfloat16"} if native else {})}
+        options = {"skip_agreed": True, **({"dtype": "bfloat16"} if lossy and _bfloat16_helps() else {})}
         jobs |= {"lossy": (photo_to_answer, False, n, options)} if lossy else {}
         found = _against_baseline(paths := _measure(jobs)) | ({"lossy_options": options} if lossy else {})
     elif mode == "7b":
