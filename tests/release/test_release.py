@@ -1,0 +1,105 @@
+"""The two promises: a release's programs keep working, and what it stored still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from fakes import Fake, fake_vqa, noise
+from snapshot import QUESTION, REAL_RUN, flags, public_names
+
+import dietcoke_nb as dc
+from dietcoke_nb.running.outputs import open_run
+from dietcoke_nb.running.runs import run
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request, tmp_path, monkeypatch):
+    """Work in a copy of what the release wrote."""
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "release"))
+
+
+def read(name):
+    return json.loads(Path(name).read_text())
+
+
+def lines(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def accepts(new, old):
+    """Whether every call that suits the arguments `old` suits `new`."""
+    now = {name: (kind, required) for name, kind, required in new}
+    for position, (name, kind, required) in enumerate(old):
+        if name not in now or (now[name][1] and not required):
+            return False
+        if kind == "POSITIONAL_OR_KEYWORD" and [entry[:2] for entry in new[position : position + 1]] != [[name, kind]]:
+            return False
+    return not any(required for name, _, required in new if name not in [entry[0] for entry in old])
+
+
+def holds(new, old):
+    """Whether the JSON value `new` has all of `old`. It may have gained keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == pytest.approx(old, abs=1e-6) if isinstance(old, float) else new == old
+
+
+def test_the_comparisons_notice_a_break():
+    a, b, optional = (["a", "POSITIONAL_OR_KEYWORD", True], ["b", "POSITIONAL_OR_KEYWORD", True], ["c", "", False])
+    assert accepts([a, b, optional], [a, b]) and holds({"a": [1], "b": 2}, {"a": [1]})
+    assert not any(accepts(new, [a, b]) for new in ([a], [b, a], [a, b, ["c", "", True]]))
+    assert not holds({"a": [2]}, {"a": [1]}) and not holds({}, {"a": 1})
+
+
+def test_every_public_name_takes_its_released_arguments(release):
+    today, released = public_names(), read("names.json")
+    assert not released.keys() - today.keys()
+    assert not [name for name, old in released.items() if old and not accepts(today[name], old)]
+
+
+def test_every_flag_takes_its_released_values(release):
+    today, released = flags(), read("flags.json")
+    for name, (count, required, choices) in released.items():
+        assert today[name][0] == count and today[name][1] <= required, name
+        assert today[name][2] is None or set(choices or [None]) <= set(today[name][2]), name
+    commands = {name.split()[0] for name in released}
+    assert not [name for name in today.keys() - released.keys() if today[name][1] and name.split()[0] in commands]
+
+
+@pytest.mark.parametrize("method", ["dietcoke", "oad"])
+def test_an_interrupted_run_opens_and_resumes(release, method):
+    assert list(open_run(f"{method}-run").answers) == ["q0", "q1"]
+    run(fake_vqa(method, model=(model := Fake())), "quiz.csv", out=f"{method}-run", batch_size=2, progress=False)
+    assert holds(lines(f"{method}-run/results.jsonl"), lines(f"{method}-run.jsonl"))
+    assert "thing 3" in repr(model.calls) and "What is thing 0" not in repr(model.calls)
+
+
+def test_the_released_command_resumes_its_run_on_real_weights(release, cli):
+    before = read("real-run/run.json")["plan"]
+    status, _, err = cli(*REAL_RUN)
+    assert status == 0, err
+    assert holds(read("real-run/run.json")["plan"], before)
+    assert holds(lines("real-run/results.jsonl"), lines("real-run.jsonl"))
+
+
+def test_a_memory_file_opens_and_grows(release):
+    before = dc.Memory.load("memory.npz")
+    result = fake_vqa("oad", memory="memory.npz").ask(noise(1), QUESTION)
+    assert result.memory.examples and set(result.memory.examples) <= set(before.examples)
+    after = dc.Memory.load("memory.npz")
+    assert len(after) > len(before) and after.examples[: len(before)] == before.examples
+    assert (after.features[: len(before)] == before.features).all()
+
+
+def test_a_result_opens_whole(release):
+    assert holds(json.loads(dc.Result.from_json(Path("result.json").read_text()).to_json()), read("result.json"))
+
+
+def test_a_cache_answers_without_a_model(release):
+    result = fake_vqa("dietcoke", model=(model := Fake()), cache="cache").ask(noise(0), QUESTION)
+    assert holds(json.loads(result.to_json()), read("result.json")) and not model.calls
