@@ -21,8 +21,7 @@ from dietcoke_nb.attribution import deletion_relevance, gradcam_relevance, sente
 from dietcoke_nb.candidates import answer_text, candidate_prompt, complete
 from dietcoke_nb.captions import write_captions
 from dietcoke_nb.core import Array, Example, Prompt, Trace
-from dietcoke_nb.models._engine import trace_rows
-from dietcoke_nb.models._kernels import forget_transposes
+from dietcoke_nb.models._engine.calls import trace_rows
 from dietcoke_nb.models.causal import _split
 from dietcoke_nb.running._meter import machine
 from dietcoke_nb.running.assistant import _batch
@@ -35,7 +34,9 @@ Items = list[tuple[Prompt, str]]
 
 name, data = sys.argv[1], Path(sys.argv[2])
 vqa = dc.load(
-    method="dietcoke", **({"answerer": "HuggingFaceTB/SmolLM2-135M-Instruct"} if name == "second-model" else {})
+    method="dietcoke",
+    dtype="float32",
+    **({"answerer": "HuggingFaceTB/SmolLM2-135M-Instruct"} if name == "second-model" else {}),
 )
 lm: Any = vqa.models.answerer
 
@@ -69,7 +70,6 @@ def authors_variant(items: Items) -> list[list[float]]:
     """The last layer, the logit, no softmax. Summed over keys, the first token's row adds nothing to the context."""
     rows, targets, offsets = zip(*(_split(lm, prompt.text, answer) for prompt, answer in items), strict=True)
     traces = [Trace(*t, o) for t, o in zip(trace_rows(lm._decoder, rows, targets, "last", True), offsets, strict=True)]
-    forget_transposes(lm.model)
     later = [token_relevance(t.attention, t.gradient)[1:].sum(axis=0) for t in traces]
     return [by_sentence(r, trace, prompt) for r, trace, (prompt, _) in zip(later, traces, items, strict=True)]
 

@@ -33,7 +33,7 @@ def instructed(vlm: Any, instruction: str) -> dc.VQA:
 
 method, questions, images, name = sys.argv[1:5]
 limit = int(sys.argv[5]) if sys.argv[5:] else sys.maxsize
-vqa = dc.load(method=method, explain=False)  # the selector reads no rationale
+vqa = dc.load(method=method, explain=False, dtype="float32")  # the selector reads no rationale
 done = read_records(path := RESULTS / "records" / f"{name}-{method}.jsonl")
 path.parent.mkdir(exist_ok=True)
 write_json(path.with_suffix(".json"), {**machine(), "models": _identities(vqa), "settings": vqa.settings.to_dict()})

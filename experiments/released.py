@@ -24,7 +24,7 @@ from dietcoke_nb.running.assistant import _batch
 from dietcoke_nb.running.datasets import read_questions
 from dietcoke_nb.running.outputs import open_run
 
-data, vqa = Path(sys.argv[1]), dc.load()
+data, vqa = Path(sys.argv[1]), dc.load(dtype="float32")
 theirs = {result.question_id: result.candidates for result in open_run(data / "released").results()}
 done = read_records(path := RESULTS / "records" / "released.jsonl")
 write_json(path.with_suffix(".json"), {**machine(), "models": {"answerer": identity_of(vqa.models.answerer)}})

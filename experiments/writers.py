@@ -13,7 +13,7 @@ from dietcoke_nb.running._meter import machine
 from dietcoke_nb.running.datasets import read_questions
 
 items, finder = read_questions(sys.argv[1]).items[:16], Finder(sys.argv[2])
-vqa = dc.load(method="img2llm", explain=False)
+vqa = dc.load(method="img2llm", explain=False, dtype="float32")
 results = vqa.ask_many([dc.Question(dc.load_photo(finder.find(item.image)), item.question) for item in items])
 answers = [example for result in results for example in extract_answers(result.captions)[:6]]
 

@@ -10,7 +10,8 @@ from fakes import fake_vqa, noise
 
 import dietcoke_nb as dc
 from dietcoke_nb.core import Request, View
-from dietcoke_nb.models import _engine
+from dietcoke_nb.models._engine.padded import PaddedDecoder
+from dietcoke_nb.models._engine.tree import TreeDecoder
 from dietcoke_nb.models._plain import PlainLM, PlainVLM
 from dietcoke_nb.models.causal import CausalLM, _tokenise
 from dietcoke_nb.models.vlm import _INSTRUCTION, VLM
@@ -20,10 +21,14 @@ PROMPTS = [SHARED + "What is it?", SHARED + "Why is the spoon there?", "Hi", SHA
 PAIRS = [(PROMPTS[0], " tea"), (PROMPTS[1], " to stir"), ("Hi", "!")]
 
 
-@pytest.fixture(scope="module", params=tiny.CAUSAL)
+@pytest.fixture(scope="module", params=[*tiny.CAUSAL, "mistral as on a GPU"])
 def pair(request, tmp_path_factory):
-    folder = tiny.causal(tmp_path_factory.mktemp(request.param), request.param)
-    return CausalLM(folder, device="cpu"), PlainLM(folder, device="cpu", packed=False)
+    family, *padded = request.param.split()
+    folder = tiny.causal(tmp_path_factory.mktemp(family), family)
+    ours = CausalLM(folder, device="cpu")
+    if padded:
+        ours._decoder = PaddedDecoder(ours.model, 2**30)
+    return ours, PlainLM(folder, device="cpu", packed=False)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +58,8 @@ def test_a_shared_prefix_is_prefilled_once(pair):
     ours.end_batch()
     before = ours._decoder.tokens["prefilled"]
     ours.generate([Request(SHARED + ending, 1) for ending in ("abc", "xyz", "abc")])
-    assert ours._decoder.tokens["prefilled"] - before == len(_tokenise(ours.tokenizer, SHARED)) + 2 + 2
+    own = 3 if isinstance(ours._decoder, TreeDecoder) else 2  # the padded decoder steps through a prompt's last token
+    assert ours._decoder.tokens["prefilled"] - before == len(_tokenise(ours.tokenizer, SHARED)) + 2 * own
 
 
 def test_scores_equal_a_full_forward_pass(pair):
@@ -94,22 +100,24 @@ def test_a_chat_has_one_start_token_and_needs_no_pad_token(llama):
     assert lm.tokenizer.decode(_tokenise(lm.tokenizer, ("Hi",))) == "<s>User: Hi\nAssistant:"
 
 
-def test_running_out_of_memory_retries_with_smaller_batches(llama, monkeypatch):
-    requests, stack, sizes = [Request(f"prompt {n}", 5) for n in range(9)], _engine.stack, []
-    expected = CausalLM(llama).generate(requests)
+@pytest.mark.parametrize("kind", [TreeDecoder, PaddedDecoder])
+def test_running_out_of_memory_retries_with_smaller_batches(llama, monkeypatch, kind):
+    requests, start, sizes = [Request(f"{n} prompt", 5) for n in range(9)], kind.start, []
+    lm = CausalLM(llama)
+    expected, lm._decoder = lm.generate(requests), kind(lm.model, 2**30)
 
-    def cramped(kvs, room, most=2):
-        sizes.append(len(kvs))
-        if len(kvs) > most:
+    def cramped(decoder, rows, room, most=2):
+        sizes.append(len(rows))
+        if len(rows) > most:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return stack(kvs, room)
+        return start(decoder, rows, room)
 
-    monkeypatch.setattr(_engine, "stack", cramped)
-    assert CausalLM(llama).generate(requests) == expected
+    monkeypatch.setattr(kind, "start", cramped)
+    assert lm.generate(requests) == expected
     assert [size for size in sizes if size > 2] == [9, 4]
-    monkeypatch.setattr(_engine, "stack", lambda kvs, room: cramped(kvs, room, 0))
+    monkeypatch.setattr(kind, "start", lambda *args: cramped(*args, 0))
     with pytest.raises(dc.ModelError, match="out of memory"):
-        CausalLM(llama).generate(requests)
+        lm.generate(requests)
 
 
 def test_a_long_prompt_loses_pairs_and_captions_but_not_the_question(tmp_path):
@@ -135,6 +143,9 @@ def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     assert ours.caption(views) == plain.caption(views)
     [trace] = ours.trace_patches([dc.Question(question.photo, "Is <image> a tag?")])
     assert trace.grid == (8, 8) and trace.gradient.shape[-1] == 64 and trace.gradient.any()
+    [naive] = plain.trace_patches([dc.Question(question.photo, "Is <image> a tag?")])
+    np.testing.assert_allclose(trace.attention, naive.attention, atol=1e-5)
+    np.testing.assert_allclose(trace.gradient, naive.gradient, atol=1e-3 * np.abs(naive.gradient).max())
 
 
 def test_on_real_weights_the_fast_path_gives_the_plain_answers_and_relevances():

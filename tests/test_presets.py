@@ -144,4 +144,4 @@ def test_the_7b_benchmark_runs_at_a_small_scale():
 
     plain, ours = (language_stages(flag, 1, 32) for flag in (True, False))
     assert plain["tokens_prefilled"] == 9420 + 2 * 9 and plain["tokens_decoded"] == 390 - 9
-    assert ours["tokens_prefilled"] == 7730 - 2 * 1020 - 9 and ours["tokens_decoded"] == 390 + 20
+    assert ours["tokens_prefilled"] == 7730 - 2 * 1020 and ours["tokens_decoded"] >= 390 - 9 + 20  # and wrong guesses

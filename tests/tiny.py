@@ -17,6 +17,7 @@ CAUSAL = {
     "gemma": GROUPED,
     "llama": GROUPED,
     "qwen2": GROUPED,
+    "qwen3": GROUPED,
     "opt": {**LAYERS, "ffn_dim": 64, "word_embed_proj_dim": 16, "init_std": 0.2},
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
     "gpt_neo": {

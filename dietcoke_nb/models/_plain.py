@@ -8,6 +8,8 @@ __all__ = ['generate_plainly', 'trace_plainly', 'PlainLM', 'PlainVLM', 'PlainSeq
 # %% ../../nbs/models/plain.ipynb #4bc0133f
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,35 +17,40 @@ import torch
 from torch import Tensor
 
 from ..core import Array, Layers, Reply, Request, Trace
-from ._engine import Row, Seeded, eager_attention, end_tokens, pick_layers, to_numpy
+from ._engine.calls import Seeded, end_tokens
+from ._engine.decoder import Decoder, Row, eager_attention, pick_layers, to_numpy
+from ._engine.padded import PaddedDecoder
 from .causal import CausalLM, _split, _tokenise
-from .seq2seq import Seq2SeqLM
+from .seq2seq import Seq2SeqLM, _reply, _text
 from .vlm import VLM
 
-# %% ../../nbs/models/plain.ipynb #3f890843
-def generate_plainly(model: Any, row: Row, request: Request, tokenizer: Any) -> Reply:
-    "One call of the stock `generate`."
-    sampler, ends = Seeded([request]), end_tokens(model, tokenizer)
+# %% ../../nbs/models/plain.ipynb #5b3e2204
+def generate_plainly(model: Any, rows: Sequence[Row], requests: Sequence[Request], tokenizer: Any) -> list[Reply]:
+    "One call of the stock `generate`, for rows of one length and requests that differ only in their seeds."
+    sampler, ends, stop = Seeded(requests), end_tokens(model, tokenizer), requests[0].stop
+    stopped: dict[int, Reply] = {}
 
-    def stopped(*_: Any, **__: Any) -> Tensor:
-        found = request.stop and re.search(request.stop, sampler.replies(tokenizer, ends)[0].text)
-        return torch.tensor([bool(found)], device=model.device)
+    def check(*_: Any, **__: Any) -> Tensor:
+        for i, reply in enumerate(sampler.replies(tokenizer, ends) if stop else []):
+            if re.search(stop, reply.text):
+                stopped.setdefault(i, Reply(reply.text))
+        return torch.tensor([i in stopped for i in range(len(rows))], device=model.device)
 
-    ids = torch.tensor([row.ids], device=model.device)
+    ids = torch.tensor([row.ids for row in rows], device=model.device)
+    embeds = [row.embeds for row in rows if row.embeds is not None]
     model.generate(
-        **({"input_ids": ids} if row.embeds is None else {"inputs_embeds": row.embeds[None]}),
+        **({"inputs_embeds": torch.stack(embeds)} if embeds else {"input_ids": ids}),
         attention_mask=torch.ones_like(ids),
-        max_new_tokens=request.max_tokens,
+        max_new_tokens=requests[0].max_tokens,
         do_sample=False,
         eos_token_id=sorted(ends) or None,
         pad_token_id=0,
         logits_processor=[sampler],
-        stopping_criteria=[stopped],
+        stopping_criteria=[check],
     )
-    [reply] = sampler.replies(tokenizer, ends)
-    return Reply(reply.text, reply.complete or bool(stopped()))
+    return [stopped.get(i, reply) for i, reply in enumerate(sampler.replies(tokenizer, ends))]
 
-
+# %% ../../nbs/models/plain.ipynb #871edf20
 def trace_plainly(model: Any, prompt: Sequence[int], target: Sequence[int], layers: Layers) -> Array:
     "What `trace_rows` gives for one row, from whole attention matrices."
     with eager_attention(model):
@@ -66,7 +73,8 @@ def trace_plainly(model: Any, prompt: Sequence[int], target: Sequence[int], laye
 class PlainLM(CausalLM):
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         return [
-            generate_plainly(self.model, Row(_tokenise(self.tokenizer, r.prompt)), r, self.tokenizer) for r in requests
+            generate_plainly(self.model, [Row(_tokenise(self.tokenizer, r.prompt))], [r], self.tokenizer)[0]
+            for r in requests
         ]
 
     def trace(self, pairs: Sequence[tuple[str, str]], layers: Layers) -> Iterator[Trace]:
@@ -76,12 +84,21 @@ class PlainLM(CausalLM):
 
 
 class PlainVLM(VLM):
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return PaddedDecoder(self.model, 0)  # it traces patches by a full eager pass
+
     def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
-        return [
-            generate_plainly(self.model, *job, self._prompter.tokenizer) for job in zip(rows, requests, strict=True)
-        ]
+        replies = []
+        for _, alike in groupby(zip(rows, requests, strict=True), lambda job: (len(job[0].ids), job[1].seed is None)):
+            some_rows, some_requests = zip(*alike, strict=True)
+            replies += generate_plainly(self.model, some_rows, some_requests, self._prompter.tokenizer)
+        return replies
 
 
 class PlainSeq2Seq(Seq2SeqLM):
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        return [Seq2SeqLM.generate(self, [request])[0] for request in requests]
+        inputs = self._tokenizer(list(map(_text, requests)), padding=True, return_tensors="pt").to(self.model.device)
+        most = max(request.max_tokens for request in requests)
+        written = self.model.generate(**inputs, max_new_tokens=most, num_beams=self._beams, do_sample=False).tolist()
+        return [_reply(self._tokenizer, ids, request) for ids, request in zip(written, requests, strict=True)]

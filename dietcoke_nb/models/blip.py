@@ -18,7 +18,8 @@ from PIL import Image
 from torch import Tensor
 
 from ..core import Photo, Question, Request, Trace, View
-from ._engine import Seeded, to_numpy
+from ._engine.calls import Seeded
+from ._engine.decoder import to_numpy
 from ._hub import Pretrained
 
 _LEAD = "a picture of"

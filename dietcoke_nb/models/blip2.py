@@ -15,7 +15,7 @@ import transformers
 
 from .._text import first_sentence
 from ..core import Reply, Request, View
-from ._engine import Seeded, end_tokens
+from ._engine.calls import Seeded, end_tokens
 from ._hub import Pretrained
 
 # %% ../../nbs/models/blip2.ipynb #14f51147

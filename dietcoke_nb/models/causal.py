@@ -13,9 +13,11 @@ from typing import Any
 import transformers
 
 from ..core import Chat, Layers, Reply, Request, Trace
-from ._engine import Decoder, Row, generate_rows, score_rows, trace_rows
+from ._engine.calls import decoder_for, generate_rows, score_rows, trace_rows
+from ._engine.decoder import Decoder, Row
+from ._engine.kernels import release_memory
+from ._engine.tree import suits_tree
 from ._hub import Pretrained
-from ._kernels import forget_transposes, release_memory
 
 # %% ../../nbs/models/causal.ipynb #37353742
 def _messages(chat: Chat) -> list[dict[str, str]]:
@@ -47,7 +49,7 @@ def _split(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[in
 class CausalLM(Pretrained):
     "A decoder-only language model, by hub name or folder."
 
-    _auto_class = "AutoModelForCausalLM"
+    _auto_class, _has_int8 = "AutoModelForCausalLM", True
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -56,7 +58,10 @@ class CausalLM(Pretrained):
 
     @cached_property
     def _decoder(self) -> Decoder:
-        return Decoder(self.model)
+        return decoder_for(self.model)
+
+    def _gains_from_int8(self) -> bool:
+        return suits_tree(self._config)
 
     def fits(self, request: Request) -> bool:
         "Whether the prompt and its reply fit the context window."
@@ -79,10 +84,10 @@ class CausalLM(Pretrained):
             rows, targets, offsets = zip(*(_split(self, *p) for p in pairs[start : start + 64]), strict=True)
             for found, spans in zip(trace_rows(self._decoder, rows, targets, layers), offsets, strict=True):
                 yield Trace(found[0], found[1], spans)
-        forget_transposes(self.model)
 
     def end_batch(self) -> None:
         "Forget the prompts read so far."
+        super().end_batch()
         if "_decoder" in self.__dict__:
-            self._decoder.prefixes.clear()
+            self._decoder.forget()
             release_memory()

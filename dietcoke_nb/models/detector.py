@@ -14,6 +14,7 @@ import torch
 import transformers
 
 from ..core import Photo, Region
+from ._engine.cores import CORES
 from ._hub import Pretrained
 
 # %% ../../nbs/models/detector.ipynb #016f9326
@@ -44,6 +45,7 @@ class ObjectDetector(Pretrained):
 
     @torch.no_grad()
     def _find(self, photo: Photo) -> list[Region]:
+        CORES.share()
         inputs = self._processor(images=photo.image, return_tensors="pt").to(self.model.device, self.model.dtype)
         [found] = self._processor.post_process_object_detection(
             self.model(**inputs), threshold=self._threshold, target_sizes=[photo.image.size[::-1]]

@@ -6,8 +6,10 @@
 __all__ = ['Seq2SeqLM']
 
 # %% ../../nbs/models/seq2seq.ipynb #eb56d29a
+import inspect
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.request import Request as WebRequest
@@ -15,11 +17,11 @@ from urllib.request import urlopen
 
 import torch
 import transformers
+from torch import Tensor
 
 from ..core import ModelError, Reply, Request
-from ._engine import out_of_memory
+from ._engine.calls import out_of_memory
 from ._hub import Pretrained, announce, files_revision, loading
-from ._kernels import pack_linears
 
 # %% ../../nbs/models/seq2seq.ipynb #eb027f47
 def _load_checkpoint(model: Any, source: str) -> None:
@@ -39,15 +41,85 @@ def _load_checkpoint(model: Any, source: str) -> None:
     if missing := [key for key in missing if "embed_tokens" not in key]:  # those are the shared embedding again
         raise ModelError(f"{source} does not suit this model: it lacks {missing[0]} and {len(missing) - 1} more")
 
+# %% ../../nbs/models/seq2seq.ipynb #a15c1e5a
+def _encode(model: Any, prompts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
+    "The encoder's states for `prompts`, which are sorted by length, and the mask of their real tokens."
+    width, parts = len(prompts[-1]), []
+    ids = torch.tensor([prompt + [0] * (width - len(prompt)) for prompt in prompts], device=model.device)
+    mask = torch.tensor([[1] * len(prompt) + [0] * (width - len(prompt)) for prompt in prompts], device=model.device)
+    for _, group in groupby(range(len(prompts)), lambda i: len(prompts[i]) // 8):
+        rows = list(group)
+        used = len(prompts[rows[-1]])
+        states = model.get_encoder()(input_ids=ids[rows, :used], attention_mask=mask[rows, :used]).last_hidden_state
+        parts.append(torch.nn.functional.pad(states, (0, 0, 0, width - used)))
+    return torch.cat(parts), mask
+
+
+def _in_float64(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> tuple[Any, None]:
+    if options.get("position_bias") is not None:
+        options["position_bias"] = options["position_bias"].double()
+    stock = transformers.AttentionInterface()["sdpa"]
+    return stock(module, query.double(), key.double(), value.double(), mask, **options)[0].float(), None
+
+
+def _attend_in_float64(model: Any) -> None:
+    transformers.AttentionInterface.register("dietcoke64", _in_float64)
+    transformers.AttentionMaskInterface.register("dietcoke64", transformers.AttentionMaskInterface()["sdpa"])
+    for part in (model.get_encoder(), model.get_decoder()):
+        if part.config._attn_implementation == "sdpa":
+            part.config._attn_implementation = "dietcoke64"
+
+# %% ../../nbs/models/seq2seq.ipynb #a96f3fa0
+def _greedy(model: Any, states: Tensor, mask: Tensor, most: int) -> list[list[int]]:
+    config, rows, cache = model.generation_config, list(range(len(mask))), None
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    written = [[config.decoder_start_token_id] for _ in rows]
+    for _ in range(most):
+        last = torch.tensor([written[i][-1:] for i in rows], device=mask.device)
+        out = model(encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=last, **{name: cache})
+        cache = getattr(out, name)
+        for i, token in zip(rows, out.logits[:, -1].argmax(-1).tolist(), strict=True):
+            written[i].append(token)
+        going = [place for place, i in enumerate(rows) if config.eos_token_id not in written[i][1:]]
+        if not going:
+            break
+        if len(going) <= 0.75 * len(rows):  # dropping rows copies the cache
+            cache.batch_select_indices(torch.tensor(going, device=mask.device))
+            rows, states, mask = [rows[place] for place in going], states[going], mask[going]
+    return written
+
+
+_PLAIN = {"decoder_start_token_id", "eos_token_id", "pad_token_id", "_from_model_config", "transformers_version"}
+
+
+@torch.inference_mode()
+def _write(model: Any, prompts: Sequence[list[int]], most: int, beams: int) -> list[list[int]]:
+    states, mask = _encode(model, prompts)
+    if beams == 1 and model.config.model_type == "t5" and model.generation_config.to_diff_dict().keys() <= _PLAIN:
+        return _greedy(model, states, mask, most)
+    inputs = {"encoder_outputs": transformers.modeling_outputs.BaseModelOutput(states), "attention_mask": mask}
+    return list(model.generate(**inputs, max_new_tokens=most, num_beams=beams, do_sample=False).tolist())
+
+
+def _text(request: Request) -> str:
+    return request.prompt if isinstance(request.prompt, str) else "\n".join(request.prompt)
+
+
+def _reply(tokenizer: Any, ids: list[int], request: Request) -> Reply:
+    "`ids` begin with the decoder's start token."
+    kept = ids[1 : 1 + request.max_tokens]
+    ended = tokenizer.eos_token_id in kept
+    text = tokenizer.decode(kept[: kept.index(tokenizer.eos_token_id)] if ended else kept, skip_special_tokens=True)
+    return Reply(text, ended)
+
 # %% ../../nbs/models/seq2seq.ipynb #0943b3a6
 class Seq2SeqLM(Pretrained):
     "An encoder-decoder model, by hub name or folder."
 
-    _auto_class = "AutoModelForSeq2SeqLM"
+    _auto_class, _has_int8 = "AutoModelForSeq2SeqLM", True
 
     def __init__(self, name: str, *, checkpoint: str = "", beams: int = 1, **options: Any) -> None:
-        self._pack_later = options.pop("packed", True) and not {"device_map", "quantization_config"} & set(options)
-        super().__init__(name, packed=False, **options)
+        super().__init__(name, **options)
         self._checkpoint, self._beams, self._rows = str(checkpoint), beams, 64
 
     @cached_property
@@ -57,30 +129,33 @@ class Seq2SeqLM(Pretrained):
         checkpoint = files_revision(Path(self._checkpoint)) if local else self._checkpoint
         return super().identity | {"checkpoint": checkpoint, "beams": self._beams}
 
-    @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _gains_from_int8(self) -> bool:
+        return bool(self._config.model_type == "t5")
+
+    def _amend(self, model: Any) -> None:
         if self._checkpoint:
-            _load_checkpoint(self.model, self._checkpoint)
-        tokenizer = self._text_parts(transformers.AutoTokenizer.from_pretrained)
-        return pack_linears(self.model) if self._pack_later else self.model, tokenizer
+            _load_checkpoint(model, self._checkpoint)
+        if self._dtype == torch.int8:
+            _attend_in_float64(model)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._text_parts(transformers.AutoTokenizer.from_pretrained)
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         "A reply to each request."
-        replies: list[Reply] = []
-        while batch := requests[len(replies) : len(replies) + self._rows]:
+        prompts = [self._tokenizer(_text(request), verbose=False).input_ids for request in requests]
+        waiting = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
+        replies: dict[int, Reply] = {}
+        while waiting:
+            batch = waiting[: self._rows]
             try:
-                replies += _write(*self._parts, batch, self._beams)
+                most = max(requests[i].max_tokens for i in batch)
+                written = _write(self.model, [prompts[i] for i in batch], most, self._beams)
+                replies |= {i: _reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)}
+                waiting = waiting[len(batch) :]
             except (RuntimeError, MemoryError) as error:
                 if not out_of_memory(error) or len(batch) == 1:
                     raise
                 self._rows = len(batch) // 2
-        return replies
-
-# %% ../../nbs/models/seq2seq.ipynb #2a21d5b4
-def _write(model: Any, tokenizer: Any, requests: Sequence[Request], beams: int) -> list[Reply]:
-    texts = [r.prompt if isinstance(r.prompt, str) else "\n".join(r.prompt) for r in requests]
-    inputs = tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False).to(model.device)
-    most = max(request.max_tokens for request in requests)
-    rows = model.generate(**inputs, max_new_tokens=most, num_beams=beams, do_sample=False).tolist()
-    rows = [row[1 : 1 + request.max_tokens] for row, request in zip(rows, requests, strict=True)]
-    return [Reply(tokenizer.decode(row, skip_special_tokens=True), tokenizer.eos_token_id in row) for row in rows]
+        return [replies[i] for i in range(len(requests))]

@@ -5,38 +5,43 @@
 # %% auto #0
 __all__ = ['VLM']
 
-# %% ../../nbs/models/vlm.ipynb #42449610
+# %% ../../nbs/models/vlm.ipynb #d786805e
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 import transformers
 from torch import Tensor
 
+from .._codec import fingerprint
 from .._text import SENTENCE_END, first_sentence
 from ..core import _BLANK, Array, ModelError, Photo, Question, Reply, Request, Trace, View
-from dietcoke_nb.models._engine import (
-    Decoder,
-    Row,
-    eager_attention,
+from dietcoke_nb.models._engine.calls import (
+    decoder_for,
     generate_rows,
     last_states,
     likeliest_tokens,
     score_rows,
-    to_numpy,
+    trace_ends,
 )
+from ._engine.decoder import Decoder, Row
+from ._engine.kernels import release_memory
+from ._engine.tree import suits_tree
 from ._hub import Pretrained
-from ._kernels import forget_transposes
 
 # %% ../../nbs/models/vlm.ipynb #b5e5d020
+_Seen = OrderedDict[str, tuple[Tensor, list[int]]]  # by photo: its vectors, and the tokens of a prompt with it and "?"
+_SEEN: WeakValueDictionary[str, _Seen] = WeakValueDictionary()  # by checkpoint and precision
+
+
 class _Prompter:
-    def __init__(self, model: Any, processor: Any) -> None:
+    def __init__(self, model: Any, processor: Any, seen: _Seen) -> None:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
-        self.seen: OrderedDict[str, Tensor] = OrderedDict()
-        self.sample: list[int] = []  # the tokens of a prompt that holds an image and "?"
+        self.seen = seen
         if hasattr(images := processor.image_processor, "do_image_splitting"):
             images.do_image_splitting, images.size = False, images.max_image_size
 
@@ -53,7 +58,7 @@ class _Prompter:
         return inputs.to(self.model.device, self.model.dtype)
 
     @torch.no_grad()
-    def encode(self, photo: Photo) -> Tensor:
+    def encode(self, photo: Photo) -> tuple[Tensor, list[int]]:
         if photo.digest not in self.seen:
             inputs = self.inputs(photo, "?")
             pixels = {key: value for key, value in inputs.items() if key.startswith("pixel")}
@@ -63,7 +68,7 @@ class _Prompter:
                 features
             ):
                 raise ModelError("this model's image tokens do not form one square grid")
-            self.seen[photo.digest], self.sample = features, ids
+            self.seen[photo.digest] = features, ids
             if len(self.seen) > 512:
                 self.seen.popitem(last=False)
         self.seen.move_to_end(photo.digest)
@@ -74,29 +79,23 @@ def _row(prompter: _Prompter, photo: Photo, text: str, patches: Sequence[int] | 
     tokenizer, model = prompter.tokenizer, prompter.model
     for special in tokenizer.all_special_tokens:  # in a question, "<image>" is only text
         text = text.replace(special, special[0] + " " + special[1:])
-    features, marker = prompter.encode(photo), model.config.image_token_id
-    start = prompter.sample.index(marker)
+    (features, sample), marker = prompter.encode(photo), model.config.image_token_id
+    start = sample.index(marker)
     ending = prompter.chat(text).partition(tokenizer.convert_ids_to_tokens(marker))[2]
     bare = prompter.chat("?").partition(tokenizer.convert_ids_to_tokens(marker))[2]
-    closing = prompter.sample[start + len(features) : -len(tokenizer(bare, add_special_tokens=False).input_ids)]
-    before, after = prompter.sample[:start], closing + tokenizer(ending + lead, add_special_tokens=False).input_ids
+    closing = sample[start + len(features) : -len(tokenizer(bare, add_special_tokens=False).input_ids)]
+    before, after = sample[:start], closing + tokenizer(ending + lead, add_special_tokens=False).input_ids
     kept = list(range(len(features)) if patches is None else patches)
     words = model.get_input_embeddings()(torch.tensor(before + after, device=model.device))
     embeds = torch.cat([words[:start], features[kept].to(words), words[start:]])
     return Row([*before, *(-1 - int(photo.digest[:14], 16) - patch for patch in kept), *after], embeds)
 
-# %% ../../nbs/models/vlm.ipynb #6b9576ec
-def _trace(model: Any, row: Row) -> Trace:
-    assert row.embeds is not None
-    patches = [i for i, token in enumerate(row.ids) if token < 0]
-    with eager_attention(model):
-        embeds = row.embeds[None].detach().requires_grad_()
-        out = model(inputs_embeds=embeds, output_attentions=True, use_cache=False, logits_to_keep=1)
-        attention = out.attentions[len(out.attentions) // 2 :]
-        gradient = torch.autograd.grad(out.logits[0, -1].float().log_softmax(-1).max(), attention)
-    a, g = (to_numpy(torch.cat(list(part))[:, :, patches[-1] + 1 :, patches]) for part in (attention, gradient))
-    side = math.isqrt(len(patches))
-    return Trace(a, g, grid=(side, side))
+# %% ../../nbs/models/vlm.ipynb #8ec0fd9e
+def _trace(decoder: Decoder, rows: Sequence[Row]) -> Iterator[Trace]:
+    places = [[i for i, token in enumerate(row.ids) if token < 0] for row in rows]
+    for found, patches in zip(trace_ends(decoder, rows, [p[-1] + 1 for p in places]), places, strict=True):
+        side = math.isqrt(len(patches))
+        yield Trace(found[0][..., patches], found[1][..., patches], grid=(side, side))
 
 # %% ../../nbs/models/vlm.ipynb #5194f356
 _INSTRUCTION = "Give a very brief answer."
@@ -126,7 +125,7 @@ def _branch(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -
 class VLM(Pretrained):
     "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
 
-    _auto_class = "AutoModelForImageTextToText"
+    _auto_class, _has_int8 = "AutoModelForImageTextToText", True
 
     def __init__(self, name: str, *, instruction: str = _INSTRUCTION, **options: Any) -> None:
         super().__init__(name, **options)
@@ -139,11 +138,15 @@ class VLM(Pretrained):
 
     @cached_property
     def _prompter(self) -> _Prompter:
-        return _Prompter(self.model, self._text_parts(transformers.AutoProcessor.from_pretrained))
+        seen = _SEEN.setdefault(fingerprint([self.identity | {"instruction": ""}, str(self._device)]), _Seen())
+        return _Prompter(self.model, self._text_parts(transformers.AutoProcessor.from_pretrained), seen)
 
     @cached_property
     def _decoder(self) -> Decoder:
-        return Decoder(self.model)
+        return decoder_for(self.model)
+
+    def _gains_from_int8(self) -> bool:
+        return suits_tree(self._config)
 
     def _asking(self, question: Question, blind: bool = False) -> Row:
         return _row(self._prompter, _BLANK if blind else question.photo, f"{question.text}\n{self._instruction}")
@@ -157,8 +160,8 @@ class VLM(Pretrained):
 
     def trace_patches(self, questions: Sequence[Question]) -> Iterator[Trace]:
         "How each question's tokens attend to its photo's patches."
-        yield from (_trace(self.model, self._asking(question)) for question in questions)
-        forget_transposes(self.model)
+        for start in range(0, len(questions), 16):  # traces are large: hand them over as they come
+            yield from _trace(self._decoder, [self._asking(question) for question in questions[start : start + 16]])
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
@@ -193,5 +196,7 @@ class VLM(Pretrained):
 
     def end_batch(self) -> None:
         "Forget the prompts read so far."
+        super().end_batch()
         if "_decoder" in self.__dict__:
-            self._decoder.prefixes.clear()
+            self._decoder.forget()
+            release_memory()

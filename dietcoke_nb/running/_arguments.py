@@ -40,7 +40,7 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="NAME=VALUE", help=f"settings: {names}")
     add("--seed", type=int, help="default: 0")
     add("--device", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
-    add("--dtype", help="float32, bfloat16 or float16 (default: bfloat16 on CUDA, else float32)")
+    add("--dtype", help="auto, int8, float32, bfloat16 or float16 (default: auto, the quickest on this machine)")
     add("--no-cache", action="store_true", help="neither read nor write the cache of model calls")
     add("--memory", metavar="FILE", help="OAD's memory: ask keeps it there, and run starts from it")
 
@@ -68,10 +68,11 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench_options(parser: argparse.ArgumentParser) -> None:
-    modes = ["small", "7b", "scaling", "methods", "memory"]
+    modes = ["small", "peer", "7b", "scaling", "methods", "memory"]
     parser.add_argument("--mode", choices=modes, default="small", help="what to measure (default: the small preset)")
     parser.add_argument("--questions", type=_count, metavar="N", help="how many questions")
-    parser.add_argument("--lossy", action="store_true", help="also time skip_agreed, and bfloat16 where it is native")
+    parser.add_argument("--lossy", action="store_true", help="also time skip_agreed, in the quickest dtype")
+    parser.add_argument("--peer", metavar="DIR", help="peer: llama.cpp's source, built (default: $DIETCOKE_LLAMA_CPP)")
     parser.add_argument("--shrink", type=_count, default=1, metavar="N", help="7b: divide the width and depth by N")
     parser.add_argument("--json", action="store_true", help="print JSON")
 

@@ -74,7 +74,7 @@ def cast(specs: dict[str, Any], placement: dict[str, str]) -> Models:
     for role, spec in specs.items():
         if isinstance(spec, dict):
             spec = spec if "backend" in spec else _infer(role, spec | {"name": str(spec["name"])})
-            spec = placement | spec if spec["backend"] in _LOCAL else spec
+            spec = {"dtype": "auto"} | placement | spec if spec["backend"] in _LOCAL else spec
             if (key := repr(sorted(spec.items()))) not in made:
                 made[key] = _make(role, spec)
             roles[role] = made[key]

@@ -23,8 +23,9 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from ..models._engine.int8 import Int8Linear
+from ..models._engine.kernels import FrozenLinear, pack_linears
 from ..models._hub import best_device
-from ..models._kernels import PackedLinear, pack_linears
 
 # %% ../../nbs/running/meter.ipynb #0e243bbf
 def now() -> float:
@@ -52,12 +53,16 @@ class Meter:
         self.stages: dict[str, float] = defaultdict(float)
         self.counts: Counter[str] = Counter()
 
-    def watch(self, model: Any) -> None:
+    def watch(self, model: Any, tokens: bool = True) -> None:
         for module in model.modules():
-            if isinstance(module, nn.Linear | PackedLinear):
+            if isinstance(module, nn.Linear | FrozenLinear):
                 module.register_forward_hook(self._product)
-        for layer in getattr(model.get_decoder(), "layers", [])[:1]:
-            layer.register_forward_pre_hook(self._tokens)
+        if tokens and (layers := getattr(model.get_decoder(), "layers", None)):
+            layers[0].register_forward_pre_hook(self._tokens)
+
+    def add_tokens(self, decoder: Any) -> None:
+        "For a model whose `tokens` were not watched: our decoders mix both kinds in a pass, and count their own."
+        self.counts.update({f"tokens_{kind}": count for kind, count in decoder.tokens.items()})
 
     def _product(self, module: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         self.counts["flop"] += 2 * inputs[0].shape[-1] * output.numel()
@@ -87,9 +92,13 @@ class Meter:
 def matmul_rate(dtype: torch.dtype) -> float:
     "Operations a second, at best, in a large linear layer."
     size = 8192 if best_device() == "cuda" else 1536
-    layer = pack_linears(nn.Sequential(nn.Linear(size, size, False, best_device(), dtype)).requires_grad_(False))
-    x, times = torch.randn(size, size, device=best_device(), dtype=dtype), []
-    for _ in range(8):
+    if dtype == torch.int8:
+        layer, x = Int8Linear(nn.Linear(size, size, False)).kernel, torch.ones(size, size, dtype=torch.uint8)
+    else:
+        layer = pack_linears(nn.Sequential(nn.Linear(size, size, False, best_device(), dtype)).requires_grad_(False))
+        x = torch.randn(size, size, device=best_device(), dtype=dtype)
+    times = []
+    for _ in range(32):
         start = now()
         layer(x)
         times.append(now() - start)

@@ -6,40 +6,40 @@
 __all__ = ['benchmark', 'describe_benchmark']
 
 # %% ../../nbs/running/bench.ipynb #75689fde
+import os
 import sys
 from typing import Any
 
 import torch
 
 from ..core import InputError
-from ..models._hub import _checked_dtype, best_device
-from ..models._kernels import _available
+from ..models._engine.int8 import int8_is_quick
+from ..models._hub import best_device, usual_dtype
 from ._meter import isolated, machine, matmul_rate
+from ._peer import against_peer
 from ._workloads import language_stages, memory_at, photo_to_answer
 from ..settings import METHODS
 
-# %% ../../nbs/running/bench.ipynb #a99b3817
+# %% ../../nbs/running/bench.ipynb #58650d83
 def _measure(jobs: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
     paths = {}
     for name, job in jobs.items():
         print(f"Timing: {name}", file=sys.stderr)
         paths[name] = isolated(*job)
+    for dtype in {path["dtype"] for path in paths.values() if "dtype" in path}:
+        rate = matmul_rate(getattr(torch, dtype))
+        for path in (path for path in paths.values() if path["dtype"] == dtype):
+            path |= {"matmul_gflops": round(rate / 1e9), "floor_seconds": round(path["flop"] / rate, 4)}
     return paths
 
 
-def _bfloat16_helps() -> bool:
-    "Some CPUs run the bfloat16 kernels by emulation, which is slower than float32."
-    runs = best_device() == "cpu" and _available(torch.bfloat16)
-    return runs and matmul_rate(torch.bfloat16) > matmul_rate(torch.float32)
-
-
 def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
-    base, ours, dtype = paths["baseline"], paths["ours"], _checked_dtype("auto", torch.device(best_device()))
-    rate = matmul_rate(dtype)
-    found = {"dtype": str(dtype).removeprefix("torch."), "speedup": round(base["seconds"] / ours["seconds"], 2)}
-    found |= {"matmul_gflops": round(rate / 1e9), "floor_seconds": round(ours["flop"] / rate, 4)}
-    if "lossy" in paths:
-        found["lossy_speedup"] = round(base["seconds"] / paths["lossy"]["seconds"], 2)
+    base, ours = paths["baseline"], paths["ours"]
+    found = {"speedup": round(base["seconds"] / ours["seconds"], 2)}
+    found |= {key: ours[key] for key in ("dtype", "matmul_gflops", "floor_seconds")}
+    for name in ("int8", "lossy"):
+        if name in paths:
+            found[f"{name}_speedup"] = round(base["seconds"] / paths[name]["seconds"], 2)
     if "answers" in base:
         found["same_answers"] = base["answers"] == ours["answers"]
         if len(base["relevance"]) == len(ours["relevance"]):
@@ -47,18 +47,30 @@ def _against_baseline(paths: dict[str, Any]) -> dict[str, Any]:
             found["largest_relevance_gap"] = round(max(gaps, default=0), 6)
     return found
 
-# %% ../../nbs/running/bench.ipynb #402850fa
+# %% ../../nbs/running/bench.ipynb #a3f11906
+def _small(n: int, lossy: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    usual = {"dtype": str(usual_dtype(torch.device(best_device())))}
+    jobs: dict[str, tuple[Any, ...]] = {"baseline": (photo_to_answer, True, n, {})}
+    jobs["ours"] = (photo_to_answer, False, n, usual)
+    if best_device() == "cpu" and int8_is_quick():
+        jobs["int8"] = (photo_to_answer, False, n, {"dtype": "int8"})
+    options = {"skip_agreed": True, "dtype": "auto"}
+    if lossy:
+        jobs["lossy"] = (photo_to_answer, False, n, options)
+    paths = _measure(jobs)
+    return paths, _against_baseline(paths) | ({"lossy_options": options} if lossy else {})
+
+# %% ../../nbs/running/bench.ipynb #74502e05
 def benchmark(
-    mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1
+    mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1, peer: str | None = None
 ) -> dict[str, Any]:
-    "Run one mode of the benchmark: small, 7b, scaling, methods or memory. Times are for each question."
+    "Run one mode of the benchmark: small, peer, 7b, scaling, methods or memory. Times are for each question."
     jobs: dict[str, tuple[Any, ...]]
     if mode == "small":
-        n = questions or 4
-        jobs = {"baseline": (photo_to_answer, True, n, {}), "ours": (photo_to_answer, False, n, {})}
-        options = {"skip_agreed": True, **({"dtype": "bfloat16"} if lossy and _bfloat16_helps() else {})}
-        jobs |= {"lossy": (photo_to_answer, False, n, options)} if lossy else {}
-        found = _against_baseline(paths := _measure(jobs)) | ({"lossy_options": options} if lossy else {})
+        paths, found = _small(questions or 16, lossy)
+    elif mode == "peer":
+        found = against_peer(peer or os.environ.get("DIETCOKE_LLAMA_CPP"), [questions] if questions else [1, 16])
+        paths = found.pop("paths")
     elif mode == "7b":
         if shrink == 1 and best_device() == "cpu":
             raise InputError("the full 7B shape needs a GPU; on a CPU, add --shrink 8")
@@ -82,7 +94,7 @@ def benchmark(
         }
     elif mode == "methods":
         names = list(dict.fromkeys(["dietcoke", *METHODS]))
-        paths = _measure({name: (photo_to_answer, False, questions or 4, {"method": name}) for name in names})
+        paths = _measure({name: (photo_to_answer, False, questions or 16, {"method": name}) for name in names})
         found = {f"{n}: time ratio": round(paths[n]["seconds"] / paths["dietcoke"]["seconds"], 2) for n in names[1:]}
     elif mode == "memory":
         paths, found = _measure({f"{rows:,} rows": (memory_at, rows) for rows in (10_000, 1_000_000)}), {}
@@ -94,6 +106,10 @@ def benchmark(
     return {"mode": mode, **machine(), **found, "paths": kept}
 
 # %% ../../nbs/running/bench.ipynb #16d5a2b7
+def _cell(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.5g}"
+
+
 def describe_benchmark(figures: dict[str, Any]) -> str:
     "`benchmark`'s figures as a table."
     paths = {
@@ -101,9 +117,8 @@ def describe_benchmark(figures: dict[str, Any]) -> str:
         | {f"  {k} (s)": v for k, v in path.get("stages", {}).items()}
         for name, path in figures["paths"].items()
     }
+    paths = {name: {k: _cell(v) for k, v in path.items()} for name, path in paths.items()}
     lines = [f"{'for each question' * (figures['mode'] != 'memory'):36}" + "".join(f"{name:>16}" for name in paths)]
     for key in dict.fromkeys(key for path in paths.values() for key in path):
-        lines.append(
-            f"{key:36}" + "".join(f"{path[key]:16.5g}" if key in path else " " * 16 for path in paths.values())
-        )
+        lines.append(f"{key:36}" + "".join(f"{path.get(key, ''):>16}" for path in paths.values()))
     return "\n".join([*lines, "", *(f"{key}: {value}" for key, value in figures.items() if key != "paths")])

@@ -6,14 +6,16 @@
 __all__ = ['main']
 
 # %% ../../nbs/running/cli.ipynb #fc55d0c3
+import atexit
+import gc
 import io
 import json
 import os
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -140,7 +142,7 @@ def _bench(args: Namespace) -> int:
     from dietcoke_nb.running.bench import benchmark, describe_benchmark
 
     with redirect_stdout(sys.stderr):
-        figures = benchmark(args.mode, questions=args.questions, lossy=args.lossy, shrink=args.shrink)
+        figures = benchmark(args.mode, questions=args.questions, lossy=args.lossy, shrink=args.shrink, peer=args.peer)
     print(json.dumps(figures, indent=1) if args.json else describe_benchmark(figures))
     return 0
 
@@ -152,6 +154,18 @@ def _setup_lavis(args: Namespace) -> int:
     return 0
 
 # %% ../../nbs/running/cli.ipynb #03b68706
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    "PyTorch and transformers make a million objects that last. Searching them for garbage costs seconds."
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor as Python exits
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     "Run the `dietcoke` command, and return its exit status."
     commands = {"ask": _ask, "run": _run, "score": _score, "report": _report, "submission": _submission}
@@ -159,7 +173,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     resume = ""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _seldom_collecting():
         warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
         try:
             args = make_parser().parse_args(argv)

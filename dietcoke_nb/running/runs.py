@@ -18,10 +18,10 @@ from tqdm import tqdm
 from .._codec import decode, fingerprint, replacing
 from ..core import Example, InputError
 from ..memory import Memory, Observation
-from ._casting import identity_of, roles_used, uses_memory
+from ._casting import cast, identity_of, roles_used, uses_memory
 from ._examples import OutsideExamples
 from ._finder import Finder
-from ._folder import Journal, agree_on, locked
+from ._folder import Journal, agree_on, locked, read_manifest
 from ._work import Lines, Task, answer_task, observe_task
 from .assistant import VQA, _first_memory
 from .datasets import Item, QuestionSet, read_questions
@@ -117,6 +117,25 @@ def _identities(vqa: VQA) -> dict[str, Any]:
     return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
 
 
+def _as_begun(vqa: VQA, folder: Path, remote: bool) -> VQA:
+    "`vqa`, with the dtype that the run began with for each model whose dtype is auto."
+    results, recipe = folder / "results.jsonl", vqa._recipe
+    if not (recipe and results.exists() and results.stat().st_size):
+        return vqa
+    specs = {}
+    for role, recorded in read_manifest(folder)["plan"].get("models", {}).items():
+        model, dtype = getattr(vqa.models, role, None), isinstance(recorded, dict) and recorded.get("dtype")
+        automatic = getattr(model, "_asked", "") == "auto" and isinstance(recipe.specs.get(role), dict)
+        if dtype and automatic and (remote or identity_of(model)["dtype"] != dtype):
+            specs[role] = recipe.specs[role] | {"dtype": dtype}
+    if not specs:
+        return vqa
+    made, same = cast(specs, recipe.placement), vqa.change()
+    same.models = replace(vqa.models, **{role: getattr(made, role) for role in specs})
+    same._recipe = replace(recipe, specs=recipe.specs | specs)
+    return same
+
+
 def _describe(
     vqa: VQA, items: Sequence[Item], models: dict[str, Any], outside: OutsideExamples | None, memory: Memory | None
 ) -> dict[str, Any]:
@@ -175,6 +194,7 @@ def run(
     )
     order = items[::-1] if reverse else items
     with locked(folder), ExitStack() as stack:
+        vqa = _as_begun(vqa, folder, remote=bool(ray_address))
         mapper: _Mapper = lambda work, tasks: (work(vqa, task) for task in tasks)  # noqa: E731
         if distributed := bool(workers or ray_address):
             from dietcoke_nb.running._cluster import cluster

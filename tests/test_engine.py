@@ -1,0 +1,118 @@
+"""The tree decoder's sharing, the encoder-decoder's batches, and the use of a busy processor."""
+
+import pytest
+import tiny
+import torch
+from fakes import noise
+
+import dietcoke_nb as dc
+from dietcoke_nb.core import Request, View
+from dietcoke_nb.models._engine import attention, cores, tree
+from dietcoke_nb.models._plain import PlainLM, PlainSeq2Seq
+from dietcoke_nb.models.causal import CausalLM
+from dietcoke_nb.models.seq2seq import Seq2SeqLM
+
+REQUESTS = [Request(f"{n} red cups stand on {n} saucers. " * (1 + n % 3), 6, seed=n) for n in range(8)]
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return tiny.causal(tmp_path_factory.mktemp("llama"), "llama")
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of tokens in each pass through a model."""
+    sizes, run = [], attention.Pass.run
+    monkeypatch.setattr(attention.Pass, "run", lambda self, model: sizes.append(sum(self.sizes)) or run(self, model))
+    return sizes
+
+
+def test_short_prompts_are_read_in_one_pass(llama, passes):
+    CausalLM(llama).generate([Request(f"{n} cups", 1) for n in range(10)])
+    assert passes == [1 + 10 * len("0 cups")]
+
+
+def test_options_of_all_lengths_are_scored_in_one_pass_that_reads_shared_tokens_once(llama, passes):
+    CausalLM(llama).score([("Drink:", option) for option in (" ice tea", " ice", " ink", " tea")])
+    assert passes == [len("_Drink:"), len(" ice te") + len("n") + len("te")]
+
+
+def test_a_prompt_longer_than_a_pass_reads_as_a_plain_one(llama):
+    requests = [Request("A red cup. " * 90 + ending, 5) for ending in ("Why?", "How?")]
+    assert CausalLM(llama).generate(requests) == PlainLM(llama, packed=False).generate(requests)
+
+
+def test_a_pool_too_small_for_the_prompts_gives_the_same_replies(llama):
+    lm = CausalLM(llama)
+    expected = lm.generate(REQUESTS)
+    for tokens in (1, 150):
+        lm._decoder = tree.TreeDecoder(lm.model, tokens * lm._decoder.bytes_per_token)
+        assert lm.generate(REQUESTS) == expected == lm.generate(REQUESTS)
+        assert lm._decoder.pool.shape[3] <= 150
+
+
+def test_an_interrupt_leaves_no_half_read_prompt(llama, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    lm = CausalLM(llama)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(attention.Reading, "attend", interrupt)
+        lm.generate(REQUESTS)
+    assert lm.generate(REQUESTS) == CausalLM(llama).generate(REQUESTS)
+
+
+def test_a_longer_second_try_reads_the_first_reply_in_one_pass(llama, passes):
+    lm, short, long = CausalLM(llama), Request("A cup", 20, seed=3), Request("A cup", 24, seed=3)
+    assert not lm.generate([short])[0].complete
+    passes.clear()
+    assert lm.generate([long]) == PlainLM(llama, packed=False).generate([long])
+    assert len(passes) < 10
+
+
+def test_t5_writes_what_the_stock_generate_writes():
+    asked = ["The cup is red. What colour is the cup?", "Write a question about a dog on a beach.", "Say hi."]
+    requests = [Request(text, most) for text in [*asked, "A cat sits. " * 20 + "Who sits?"] for most in (2, 12)]
+    replies = Seq2SeqLM("google/flan-t5-small").generate(requests)
+    assert replies == PlainSeq2Seq("google/flan-t5-small", packed=False).generate(requests)
+    assert {reply.complete for reply in replies} == {True, False}
+
+
+def test_a_photo_is_encoded_once_for_all_roles_and_questions(tmp_path):
+    name, encoded = tiny.smolvlm(tmp_path), []
+    models = dc.load(captioner=name, probe=name, vlm={"name": name, "instruction": "Be brief."}).models
+    for model in {models.captioner, models.probe, models.vlm}:
+        model.model.model.vision_model.register_forward_hook(lambda *_: encoded.append(1))
+    questions = [dc.Question(dc.load_photo(noise(0)), text) for text in ("What?", "Why?")]
+    models.captioner.caption([View(questions[0].photo)])
+    models.captioner.end_batch()
+    models.vlm.answer(questions), models.probe.embed(questions)
+    assert models.vlm is not models.captioner and len(encoded) == 1
+
+
+def test_threads_follow_the_load_and_never_pass_the_users_choice(monkeypatch):
+    machine = {"now": 1.0, "others": 0.0, "threads": 3}
+    monkeypatch.setattr(cores.time, "monotonic", lambda: machine["now"])
+    monkeypatch.setattr(cores, "_others", lambda: (4, machine["others"]))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: machine["threads"])
+    monkeypatch.setattr(torch, "set_num_threads", lambda threads: machine.update(threads=threads))
+    sharer = cores.Cores()
+
+    def after_a_second(taken):
+        machine.update(now=machine["now"] + 1, others=machine["others"] + taken)
+        sharer.share()
+        return machine["threads"]
+
+    assert [after_a_second(taken) for taken in (0, 2, 4, 0, 2)] == [3, 2, 1, 3, 2]
+    sharer.restore()
+    assert machine["threads"] == 3
+    machine["threads"] = 1
+    assert after_a_second(0) == 1
+
+
+def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("DIETCOKE_LLAMA_CPP", raising=False)
+    for options, cause in [([], "needs --peer DIR"), (["--peer", tmp_path], "no build/bin/llama-server")]:
+        status, out, err = cli("bench", "--mode", "peer", *options)
+        assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
