@@ -9,7 +9,7 @@ __all__ = ['glance_prompt', 'Glance', 'option_text', 'pool', 'gather', 'adopt']
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ._answers import _NUMBERS
+from ._answers import in_words
 from ._calls import call, can_score, regroup
 from ._text import as_sentence
 from .candidates import answer_prompts, answer_text, clean_answer, format_question
@@ -51,8 +51,7 @@ class Glance:
 # %% ../nbs/support/evidence.ipynb #28891948
 def option_text(raw: str, question: Question) -> str:
     "The option that an answer counts towards."
-    numbers = {str(n): word for n, word in enumerate(_NUMBERS.split())}
-    return raw if question.choices else numbers.get(answer := clean_answer(raw), answer)
+    return raw if question.choices else in_words(clean_answer(raw))
 
 
 def pool(question: Question, candidates: Sequence[Candidate], suggested: Sequence[str]) -> list[tuple[Option, str]]:

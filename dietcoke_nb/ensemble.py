@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from ._answers import in_words
 from ._calls import can_score, generate, regroup, trim, write_sentences
 from ._evidence import Glance, adopt, gather
 from ._text import SENTENCE_END, whole_sentences
@@ -215,6 +216,14 @@ def _by_evidence(cases: Sequence[tuple[Scene, Result]], models: Models, settings
     return [replace(result, chosen=chosen.get(i)) for i, result in enumerate(results)]
 
 # %% ../nbs/06_ensemble.ipynb #33d9c461
+def _spelled(result: Result) -> Result:
+    "One spelling for every method and strategy, so that none gains by it."
+    if result.choices:
+        return result
+    candidates = tuple(replace(c, answer=in_words(c.answer)) for c in result.candidates)
+    return replace(result, answer=in_words(result.answer), candidates=candidates)
+
+
 def _explain_choices(results: list[Result], model: Generator, settings: Settings) -> list[Result]:
     def request(result: Result, lines: Sequence[str], _: object) -> Request:
         ask = "Can you explain briefly how you select the final answer based on the three answer candidates"
@@ -265,4 +274,6 @@ def answer_questions(
         selected = select([(scenes[i], results[i]) for i in unsettled], models, settings)
         for i, result in zip(unsettled, selected, strict=True):
             results[i] = result
+    if settings.spell_numbers:
+        results = [_spelled(result) for result in results]
     return _explain_choices(results, models.need("explainer"), settings) if settings.explain_choice else results

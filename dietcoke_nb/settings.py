@@ -58,6 +58,7 @@ class Settings(_Weights, _Memory, _Scenes):
     strategies: tuple[Any, ...] = ("captions", "short", "long")  # names, or objects of your own
     wording: Literal["paper", "code"] = "code"  # the authors' code adds "with only one word"
     answer_tokens: int = 10
+    spell_numbers: bool = True  # give the answer "2" as "two", whatever the method
     attribution: Literal["gradcam", "deletion"] = "gradcam"
     layers: Layers = "upper"
     normalise: Literal["softmax", "sum"] = "sum"

@@ -13,6 +13,7 @@ from typing import Any
 from common import RESULTS, add_records, batches, print_figures, read_records
 
 import dietcoke_nb as dc
+from dietcoke_nb._answers import in_words
 from dietcoke_nb._codec import decode, write_json
 from dietcoke_nb.attribution import attribute
 from dietcoke_nb.core import Option
@@ -69,11 +70,11 @@ def in_float32(method: str) -> dict[str, str]:
         return {
             key: weigh(decode(list[Option], line["options"]), dc.Settings())[0].answer for key, line in lines.items()
         }
-    return {key: line["answers"][method] for key, line in lines.items()}
+    return {key: in_words(line["answers"][method]) for key, line in lines.items()}
 
 
 def compare(method: str, source: str) -> dict[str, Any]:
-    answers = {key: line["answers"][method] for key, line in read_records(path_of(source)).items()}
+    answers = {key: in_words(line["answers"][method]) for key, line in read_records(path_of(source)).items()}
     golds, exact = (
         [gold for gold in read_gold(DATA / "aokvqa/dev.json").golds if gold.id in answers],
         in_float32(method),

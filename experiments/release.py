@@ -15,6 +15,7 @@ from typing import Any
 
 from common import RESULTS, print_figures, read_records
 
+from dietcoke_nb._answers import in_words
 from dietcoke_nb.running._meter import machine
 
 # Runs the command, and notes when a model is first called, how long loading takes, and the peak of memory.
@@ -73,7 +74,8 @@ def run(method: str, count: int, out: Path) -> list[Any]:
 
 def answers(out: Path) -> list[list[str]]:
     return [
-        [r["answer"], *(c["answer"] for c in r["candidates"])] for r in read_records(out / "results.jsonl").values()
+        [in_words(part["answer"]) for part in (r, *r["candidates"])]
+        for r in read_records(out / "results.jsonl").values()
     ]
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from common import RESULTS, print_figures, read_records
 
 import dietcoke_nb as dc
+from dietcoke_nb._answers import in_words
 from dietcoke_nb._codec import decode
 from dietcoke_nb._evidence import pool
 from dietcoke_nb.core import _BLANK, Option
@@ -39,7 +40,7 @@ class Records:
         self.options = {key: decode(list[Option], line["options"]) for key, line in self.lines.items()}
 
     def marks(self, answer: Callable[[str], str]) -> dict[str, float]:
-        return mark({key: answer(key) for key in self.lines}, self.golds, self.metric)
+        return mark({key: in_words(answer(key)) for key in self.lines}, self.golds, self.metric)
 
     def best(self, key: str, strategies: Collection[str], settings: dc.Settings = SHIPPED) -> Option:
         """The winner, had only these strategies run."""
@@ -123,11 +124,12 @@ def text_only(run: Run, golds: Sequence[Gold]) -> dict[str, Any]:
         "vote": {key: vote([c.answer for c in candidates]) for key, candidates in theirs.items()},
         "evidence": {key: weigh(pooled, SHIPPED)[0].answer if pooled else "" for key, pooled in options.items()},
     }
+    spelled = {name: {key: in_words(a) for key, a in answers.items()} for name, answers in selectors.items()}
     development = {gold.id for gold in read_gold(Path(sys.argv[1], SETS["aokvqa"][0])).golds}
     figures = {}
     for name, inside in [("development", True), ("held out", False)]:
         part = [gold for gold in golds if (gold.id in development) == inside]
-        marks = {selector: mark(answers, part, "aokvqa-all") for selector, answers in selectors.items()}
+        marks = {selector: mark(answers, part, "aokvqa-all") for selector, answers in spelled.items()}
         figures[name] = against(marks, marks["fusion"])
     return figures
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from common import RESULTS, print_figures
 
+from dietcoke_nb._answers import in_words
 from dietcoke_nb.evaluation import difference, estimate, mark
 from dietcoke_nb.running.datasets import read_gold
 
@@ -23,10 +24,10 @@ REFERENCES = {  # by the start of a run's name
 }
 
 golds = read_gold(Path(sys.argv[1], "okvqa/dev_annotations.json")).golds
-marks = {
-    path.stem: mark(json.loads(path.read_text(encoding="utf-8"))["answers"], golds, "okvqa")
-    for path in sorted((RESULTS / "runs").glob("*.json"))
-}
+marks = {}
+for path in sorted((RESULTS / "runs").glob("*.json")):
+    answers = json.loads(path.read_text(encoding="utf-8"))["answers"]
+    marks[path.stem] = mark({key: in_words(answer) for key, answer in answers.items()}, golds, "okvqa")
 figures = {}
 for name, found in marks.items():
     reference = next(run for start, run in REFERENCES.items() if name.startswith(start))

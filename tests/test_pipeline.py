@@ -167,3 +167,26 @@ def test_any_text_round_trips_and_stays_text(text):
     result = dc.Result(question=hostile, answer=hostile, explanation=hostile, candidates=(candidate,))
     assert dc.Result.from_json(result.to_json()) == result
     assert "<script" not in result._repr_html_() and "$x$" not in result._repr_html_() and "\x1b" not in str(result)
+
+
+class Counting(Fake):
+    def reply(self, r):
+        return " 2\n" if isinstance(r.prompt, str) and r.prompt.endswith("Answer:") else super().reply(r)
+
+    def answer(self, questions):
+        return ["2."] * len(questions)
+
+    def suggest(self, questions):
+        return [["2."]] * len(questions)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_spells_a_number_the_same_way(method):
+    result = fake_vqa(method, model=Counting()).ask(noise(0), "How many?")
+    assert {result.answer, *(c.answer for c in result.candidates)} == {"two"}
+    assert fake_vqa(method, model=Counting()).ask(noise(0), "How many?", ["2", "3"]).answer in ("2", "3")
+
+
+def test_the_papers_presets_leave_numbers_as_they_were_written():
+    assert not any(dc.load(preset).settings.spell_numbers for preset in ("paper", "paper-gemma", "oad-paper"))
+    assert fake_vqa(model=Counting(), spell_numbers=False).ask(noise(0), "How many?").answer == "2"

@@ -49,7 +49,7 @@ _BLIP2 = {"name": "Salesforce/blip2-opt-2.7b", "backend": "blip2"}
 
 _PUBLISHED: dict[str, Any] = {"captions": 30, "caption_samples": 100, "patches": 20, "match_threshold": 0.5}
 _PUBLISHED |= {"pairs": 30, "check_pairs": False, "writer_prompt": "img2llm"}
-_PUBLISHED |= {"temperature": 1.0, "top_k": 50, "drop_refusals": False, "wording": "paper"}
+_PUBLISHED |= {"temperature": 1.0, "top_k": 50, "drop_refusals": False, "wording": "paper", "spell_numbers": False}
 _PUBLISHED |= {"short_tokens": 128, "long_tokens": 512, "rationale_tokens": 128}
 _PUBLISHED |= {"layers": "last", "normalise": "softmax"}
 

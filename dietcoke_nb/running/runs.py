@@ -9,6 +9,7 @@ __all__ = ['run']
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from ..memory import Memory, Observation
 from ._casting import cast, identity_of, roles_used, uses_memory
 from ._examples import OutsideExamples
 from ._finder import Finder
-from ._folder import Journal, agree_on, locked, read_manifest
+from ._folder import ADDED_SETTINGS, Journal, agree_on, locked, read_manifest
 from ._work import Lines, Task, answer_task, observe_task
 from .assistant import VQA, _first_memory
 from .datasets import Item, QuestionSet, read_questions
@@ -112,28 +113,69 @@ class _Runner:
                 bar.update(_save(results, lines))
         return results
 
-# %% ../../nbs/running/runs.ipynb #fae5cdbe
+# %% ../../nbs/running/runs.ipynb #878bde75
+def _begun_dtypes(vqa: VQA, recorded: dict[str, Any], remote: bool) -> dict[str, Any]:
+    "New specs for the roles whose dtype is auto, and would now be another than the recorded one."
+    specs = {}
+    for role, identity in recorded.items():
+        model, dtype = getattr(vqa.models, role, None), isinstance(identity, dict) and identity.get("dtype")
+        automatic = getattr(model, "_asked", "") == "auto" and isinstance(vqa._recipe.specs.get(role), dict)
+        if dtype and automatic and (remote or identity_of(model)["dtype"] != dtype):
+            specs[role] = vqa._recipe.specs[role] | {"dtype": dtype}
+    return specs
+
+
+def _as_begun(vqa: VQA, folder: Path, remote: bool) -> VQA:
+    results = folder / "results.jsonl"
+    if not (results.exists() and results.stat().st_size):
+        return vqa
+    plan, same = read_manifest(folder)["plan"], copy(vqa)
+    newer = {name: value for name, value in ADDED_SETTINGS.items() if name not in plan.get("settings", {})}
+    same.settings = vqa.settings.change(**newer)
+    if vqa._recipe and (specs := _begun_dtypes(vqa, plan.get("models", {}), remote)):
+        made = cast(specs, vqa._recipe.placement)
+        same.models = replace(vqa.models, **{role: getattr(made, role) for role in specs})
+        same._recipe = replace(vqa._recipe, specs=vqa._recipe.specs | specs)
+    return same
+
+# %% ../../nbs/running/runs.ipynb #6dee42be
 def _identities(vqa: VQA) -> dict[str, Any]:
     return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
 
 
-def _as_begun(vqa: VQA, folder: Path, remote: bool) -> VQA:
-    "`vqa`, with the dtype that the run began with for each model whose dtype is auto."
-    results, recipe = folder / "results.jsonl", vqa._recipe
-    if not (recipe and results.exists() and results.stat().st_size):
-        return vqa
-    specs = {}
-    for role, recorded in read_manifest(folder)["plan"].get("models", {}).items():
-        model, dtype = getattr(vqa.models, role, None), isinstance(recorded, dict) and recorded.get("dtype")
-        automatic = getattr(model, "_asked", "") == "auto" and isinstance(recipe.specs.get(role), dict)
-        if dtype and automatic and (remote or identity_of(model)["dtype"] != dtype):
-            specs[role] = recipe.specs[role] | {"dtype": dtype}
-    if not specs:
-        return vqa
-    made, same = cast(specs, recipe.placement), vqa.change()
-    same.models = replace(vqa.models, **{role: getattr(made, role) for role in specs})
-    same._recipe = replace(recipe, specs=recipe.specs | specs)
-    return same
+def _describe(
+    vqa: VQA, items: Sequence[Item], models: dict[str, Any], outside: OutsideExamples | None, memory: Memory | None
+) -> dict[str, Any]:
+    return {
+        "settings": vqa.settings.to_dict(),
+        "models": models,
+        "examples": outside and fingerprint([(i.question, i.image) for i in outside.items]),
+        "memory": fingerprint(memory.examples) if memory else None,
+        "questions": fingerprint([fingerprint((i.id, i.question, i.image, i.choices)) for i in items]),
+    }
+
+
+def _list_questions(folder: Path, items: Sequence[Item]) -> None:
+    with replacing(folder / "questions.jsonl") as file:
+        for item in items:
+            file.write(
+                json.dumps({"question_id": item.id, "question": item.question, "image": item.image}).encode() + b"\n"
+            )
+
+
+def _select(
+    questions: QuestionSet, settings: Any, limit: int | None, examples: object, batch_size: int | None
+) -> list[Item]:
+    for name, value in [("limit", limit), ("batch size", batch_size)]:
+        if value is not None and value < 1:
+            raise InputError(f"the {name} must be at least 1, not {value}")
+    if bool(examples) != bool(settings.shots or settings.seed_examples):
+        raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
+    return questions.items[:limit]
+
+# %% ../../nbs/running/runs.ipynb #6dee42be
+def _identities(vqa: VQA) -> dict[str, Any]:
+    return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
 
 
 def _describe(
