@@ -112,7 +112,7 @@ def _theirs(source: Path, models: dict[str, Path], calls: _Calls, options: Seque
         return {"seconds": time.perf_counter() - start, "written": sum(r["tokens_predicted"] for r in replies)}
 
 # %% ../../nbs/running/peer.ipynb #20b60559
-_TRIED = [["--flash-attn", "auto"], ["--spec-type", "ngram-simple"]]
+_TRIED = [["--spec-type", "ngram-simple", layout] for layout in ("--kv-unified", "--no-kv-unified")]
 
 
 def against_peer(folder: str | None, counts: Sequence[int]) -> dict[str, Any]:

@@ -166,7 +166,7 @@ class _WholeRows(nn.Module):
         self.activation = activation
 
     def forward(self, x: Tensor) -> Any:
-        if x.numel() <= 32_000:
+        if x.numel() <= 32_000 or (torch.get_num_threads() <= 2 and x.shape[-1] % 64 == 0):
             return self.activation(x)
         parts = x.flatten(0, -2).split(max(1, 32_000 // x.shape[-1]))
         return torch.cat([self.activation(part) for part in parts]).view(x.shape)

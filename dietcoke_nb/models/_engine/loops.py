@@ -7,6 +7,7 @@ __all__ = ['run', 'round_rows', 'attention_loop']
 
 # %% ../../../nbs/models/engine/loops.ipynb #29e97bbd
 import math
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -26,12 +27,16 @@ _OPTIONS = {
 }
 
 
+_told = threading.local()  # Numba keeps a count for each calling thread
+
+
 def run(loop: Callable[..., None], *arrays: Any) -> None:
     "Call a compiled loop on as many threads as PyTorch uses."
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    if torch.get_num_threads() != threads:  # Numba's first start resets the count that they share
-        torch.set_num_threads(threads)
+    if getattr(_told, "threads", None) != threads:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(threads)  # Numba's first start resets the count that they share
+        _told.threads = threads
     loop(*arrays)
 
 # %% ../../../nbs/models/engine/loops.ipynb #487cb226
