@@ -5,6 +5,7 @@ Usage: python experiments/int8.py DATA METHOD...     record; METHOD is glance, d
 A record of dietcoke also holds the sentence that each precision attributes the same answer to, in the same prompt.
 """
 
+import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -93,6 +94,7 @@ def summary() -> dict[str, Any]:
     same = [pair for line in read_records(path_of("dietcoke")).values() for pair in line.get("same", {}).items()]
     groups = {name: [s for kind, s in same if name in (kind, "all")] for name in ("captions", "long", "all")}
     return {
+        "hardware": json.loads(path_of("dietcoke").with_suffix(".json").read_text())["hardware"],
         "scores": {method: compare(method, source) for method, source in sources.items() if path_of(source).exists()},
         "same sentence": {name: asdict(estimate(list(map(float, group)))) for name, group in groups.items()},
     }

@@ -61,7 +61,7 @@ def test_bad_arguments_give_one_line(cli, args, cause):
 def test_the_benchmark_imports_with_the_bare_minimum():
     others = "nbdev fastcore timm torchvision accelerate matplotlib seaborn skimage textblob lemminflect openpyxl"
     code = "import dietcoke_nb.running.cli, dietcoke_nb.running.bench"
-    done = python_without([*others.split(), "pillow_heif", "openai", "ray", "pandas"], code)
+    done = python_without([*others.split(), "pillow_heif", "numba", "psutil", "openai", "ray", "pandas"], code)
     assert done.returncode == 0, done.stderr
 
 
@@ -89,7 +89,7 @@ def test_imports_run_one_way():
     assert not imported(library / "core.py") and "core" in imported(library / "captions.py")
     for i, name in enumerate(CHAPTERS):
         assert not imported(library / f"{name}.py") & {*CHAPTERS[i:], "models", *above}, name
-    for path in library.glob("models/*.py"):
+    for path in library.glob("models/**/*.py"):
         assert not imported(path) & {*CHAPTERS, *above}, path
 
 

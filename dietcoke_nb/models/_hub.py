@@ -26,7 +26,7 @@ from ..core import DietCokeError, InputError, ModelError
 from ._engine.calls import total_memory
 from ._engine.cores import CORES
 from ._engine.int8 import int8_is_quick, int8_kernel, quantise
-from ._engine.kernels import pack_linears
+from ._engine.kernels import pack_linears, release_memory
 
 # %% ../../nbs/models/hub.ipynb #c54c76d4
 def best_device() -> str:
@@ -173,7 +173,10 @@ class Pretrained:
         return {"backend": type(self).__name__, "name": self.name, "revision": self.revision, **where, **options}
 
     def end_batch(self) -> None:
-        "Let go of what one batch of questions needed."
+        "Forget the prompts read so far, and give PyTorch its threads back."
+        if "_decoder" in vars(self):
+            vars(self)["_decoder"].forget()
+            release_memory()
         CORES.restore()
 
     @cached_property

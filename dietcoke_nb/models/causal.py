@@ -15,7 +15,6 @@ import transformers
 from ..core import Chat, Layers, Reply, Request, Trace
 from ._engine.calls import decoder_for, generate_rows, score_rows, trace_rows
 from ._engine.decoder import Decoder, Row
-from ._engine.kernels import release_memory
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
 
@@ -45,7 +44,7 @@ def _split(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[in
     shared = [*same, False].index(False)
     return Row(whole.input_ids[:shared]), whole.input_ids[shared:window], tuple(whole.offset_mapping[:shared])
 
-# %% ../../nbs/models/causal.ipynb #95dcd768
+# %% ../../nbs/models/causal.ipynb #0d8b15bf
 class CausalLM(Pretrained):
     "A decoder-only language model, by hub name or folder."
 
@@ -84,10 +83,3 @@ class CausalLM(Pretrained):
             rows, targets, offsets = zip(*(_split(self, *p) for p in pairs[start : start + 64]), strict=True)
             for found, spans in zip(trace_rows(self._decoder, rows, targets, layers), offsets, strict=True):
                 yield Trace(found[0], found[1], spans)
-
-    def end_batch(self) -> None:
-        "Forget the prompts read so far."
-        super().end_batch()
-        if "_decoder" in self.__dict__:
-            self._decoder.forget()
-            release_memory()

@@ -29,7 +29,6 @@ from dietcoke_nb.models._engine.calls import (
     trace_ends,
 )
 from ._engine.decoder import Decoder, Row
-from ._engine.kernels import release_memory
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
 
@@ -121,7 +120,7 @@ def _branch(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -
     ]
     return [[text for text in texts[at : at + count] if text] for at in range(0, len(texts), count)]
 
-# %% ../../nbs/models/vlm.ipynb #e36d2aa1
+# %% ../../nbs/models/vlm.ipynb #b73db1a2
 class VLM(Pretrained):
     "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
 
@@ -193,10 +192,3 @@ class VLM(Pretrained):
     def embed(self, questions: Sequence[Question]) -> list[Array]:
         "Fused features: the hidden state from which the answer would be written."
         return last_states(self._decoder, [self._asking(question) for question in questions])
-
-    def end_batch(self) -> None:
-        "Forget the prompts read so far."
-        super().end_batch()
-        if "_decoder" in self.__dict__:
-            self._decoder.forget()
-            release_memory()

@@ -69,7 +69,7 @@ class Journal:
             with replacing(self.path) as file:
                 file.writelines(self.read(keys))
 
-# %% ../../nbs/running/folder.ipynb #e13c8810
+# %% ../../nbs/running/folder.ipynb #83ea3b6a
 def read_manifest(folder: Path) -> dict[str, Any]:
     "The contents of `run.json`."
     manifest = read_json(folder / "run.json")
@@ -105,7 +105,7 @@ def locked(folder: Path) -> Iterator[None]:
     with lock:
         yield
 
-
+# %% ../../nbs/running/folder.ipynb #f57e64ce
 def agree_on(folder: Path, plan: dict[str, Any], notes: dict[str, Any]) -> None:
     "Record `plan`, or check that it is the plan on record. `notes` may change between resumes."
     results = folder / "results.jsonl"

@@ -40,7 +40,7 @@ _ASKED = {
     "rocket": "Where is this vehicle going?",
 }
 
-# %% ../../nbs/running/workloads.ipynb #f68624e6
+# %% ../../nbs/running/workloads.ipynb #0d44d9bf
 def sample_questions(count: int) -> list[Question]:
     "`count` questions, no two about the same pixels."
     asked = [(sample_photo(name), text) for name, text in _ASKED.items()]
@@ -69,7 +69,7 @@ def _instrument(meter: Meter, models: Models, roles: Sequence[str], plain: bool)
             if hasattr(model, method):
                 setattr(model, method, partial(timed, role, method, getattr(model, method)))
 
-
+# %% ../../nbs/running/workloads.ipynb #2936ec7e
 def photo_to_answer(plain: bool, count: int, overrides: dict[str, Any], batch: int = 16) -> dict[str, Any]:
     "Answer `count` questions with the small preset: plainly, or by our path with `overrides`."
     vqa, meter, questions = (

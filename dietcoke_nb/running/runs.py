@@ -130,8 +130,8 @@ def _as_begun(vqa: VQA, folder: Path, remote: bool) -> VQA:
     if not (results.exists() and results.stat().st_size):
         return vqa
     plan, same = read_manifest(folder)["plan"], copy(vqa)
-    newer = {name: value for name, value in ADDED_SETTINGS.items() if name not in plan.get("settings", {})}
-    same.settings = vqa.settings.change(**newer)
+    recorded = ADDED_SETTINGS | plan.get("settings", {})
+    same.settings = vqa.settings.change(**{name: old for name, old in ADDED_SETTINGS.items() if recorded[name] == old})
     if vqa._recipe and (specs := _begun_dtypes(vqa, plan.get("models", {}), remote)):
         made = cast(specs, vqa._recipe.placement)
         same.models = replace(vqa.models, **{role: getattr(made, role) for role in specs})

@@ -81,8 +81,9 @@ def test_an_interrupted_run_opens_and_resumes(release, method):
 
 def test_the_released_command_resumes_its_run_on_real_weights(release, cli):
     before = read("real-run/run.json")["plan"]
-    status, _, err = cli(*REAL_RUN)
-    assert status == 0, err
+    for _ in range(2):  # the first time rewrites run.json
+        status, _, err = cli(*REAL_RUN)
+        assert status == 0, err
     assert holds(read("real-run/run.json")["plan"], before)
     assert holds(lines("real-run/results.jsonl"), lines("real-run.jsonl"))
 
