@@ -173,41 +173,6 @@ def _select(
         raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
     return questions.items[:limit]
 
-# %% ../../nbs/running/runs.ipynb #6dee42be
-def _identities(vqa: VQA) -> dict[str, Any]:
-    return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
-
-
-def _describe(
-    vqa: VQA, items: Sequence[Item], models: dict[str, Any], outside: OutsideExamples | None, memory: Memory | None
-) -> dict[str, Any]:
-    return {
-        "settings": vqa.settings.to_dict(),
-        "models": models,
-        "examples": outside and fingerprint([(i.question, i.image) for i in outside.items]),
-        "memory": fingerprint(memory.examples) if memory else None,
-        "questions": fingerprint([fingerprint((i.id, i.question, i.image, i.choices)) for i in items]),
-    }
-
-
-def _list_questions(folder: Path, items: Sequence[Item]) -> None:
-    with replacing(folder / "questions.jsonl") as file:
-        for item in items:
-            file.write(
-                json.dumps({"question_id": item.id, "question": item.question, "image": item.image}).encode() + b"\n"
-            )
-
-
-def _select(
-    questions: QuestionSet, settings: Any, limit: int | None, examples: object, batch_size: int | None
-) -> list[Item]:
-    for name, value in [("limit", limit), ("batch size", batch_size)]:
-        if value is not None and value < 1:
-            raise InputError(f"the {name} must be at least 1, not {value}")
-    if bool(examples) != bool(settings.shots or settings.seed_examples):
-        raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
-    return questions.items[:limit]
-
 # %% ../../nbs/running/runs.ipynb #773110cc
 def run(
     vqa: VQA,
