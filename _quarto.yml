@@ -56,6 +56,8 @@ website:
             contents: running/*
           - section: Back ends
             contents: models/*
+          - section: Engine
+            contents: models/engine/*
           - section: Views
             contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
           - section: Support
