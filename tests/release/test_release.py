@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from behaviour import behaviour
 from fakes import Fake, fake_vqa, noise
 from snapshot import QUESTION, REAL_RUN, flags, public_names
 
 import dietcoke_nb as dc
+from dietcoke_nb.running._folder import ADDED_SETTINGS
 from dietcoke_nb.running.outputs import open_run
 from dietcoke_nb.running.runs import run
 
@@ -104,3 +106,7 @@ def test_a_result_opens_whole(release):
 def test_a_cache_answers_without_a_model(release):
     result = fake_vqa("dietcoke", model=(model := Fake()), cache="cache").ask(noise(0), QUESTION)
     assert holds(json.loads(result.to_json()), read("result.json")) and not model.calls
+
+
+def test_every_method_and_batch_function_gives_what_it_gave(release):
+    assert behaviour(**ADDED_SETTINGS) == read("behaviour.json")
