@@ -13,7 +13,7 @@ from typing import Any
 import transformers
 
 from ..core import Chat, Layers, Reply, Request, Trace
-from ._engine.calls import decoder_for, generate_rows, score_rows, trace_rows
+from ._engine.calls import branch_rows, decoder_for, generate_rows, score_rows, trace_rows
 from ._engine.decoder import Decoder, Row
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
@@ -71,6 +71,10 @@ class CausalLM(Pretrained):
         "A reply to each request."
         rows = [Row(_tokenise(self.tokenizer, request.prompt)) for request in requests]
         return generate_rows(self._decoder, rows, requests, self.tokenizer)
+
+    def suggest_after(self, prompts: Sequence[str]) -> list[list[str]]:
+        "Up to three short continuations of each prompt, each with another first token."
+        return branch_rows(self._decoder, [Row(_tokenise(self.tokenizer, p)) for p in prompts], self.tokenizer, 3)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         "The log-probability of each continuation after its prompt."

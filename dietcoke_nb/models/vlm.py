@@ -21,10 +21,10 @@ from .._codec import fingerprint
 from .._text import SENTENCE_END, first_sentence
 from ..core import _BLANK, Array, ModelError, Photo, Question, Reply, Request, Trace, View
 from dietcoke_nb.models._engine.calls import (
+    branch_rows,
     decoder_for,
     generate_rows,
     last_states,
-    likeliest_tokens,
     score_rows,
     trace_ends,
 )
@@ -106,20 +106,6 @@ def _caption_task(view: View) -> tuple[str, str]:
         return f"Describe the color, material and state of the {view.subject}.", f" The {view.subject} is"
     return "Provide a short caption for this image.", ""
 
-# %% ../../nbs/models/vlm.ipynb #8a4eac13
-def _branch(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -> list[list[str]]:
-    "Greedy replies that begin with each row's `count` likeliest tokens."
-    starts = [
-        (row, token) for row, top in zip(rows, likeliest_tokens(decoder, rows, count), strict=True) for token in top
-    ]
-    longer = [Row([*row.ids, t], torch.cat([decoder.part(row, slice(None)), decoder.embed([t])])) for row, t in starts]
-    rests = generate_rows(decoder, longer, [Request("", 5, r"[.\n]")] * len(longer), tokenizer)
-    texts = [
-        (tokenizer.decode([token], skip_special_tokens=True) + rest.text).strip() if rest.complete else ""
-        for (_, token), rest in zip(starts, rests, strict=True)
-    ]
-    return [[text for text in texts[at : at + count] if text] for at in range(0, len(texts), count)]
-
 # %% ../../nbs/models/vlm.ipynb #b73db1a2
 class VLM(Pretrained):
     "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
@@ -181,13 +167,25 @@ class VLM(Pretrained):
 
     def suggest(self, questions: Sequence[Question]) -> list[list[str]]:
         "Up to eight short answers to each question, each with another first token."
-        return _branch(self._decoder, [self._asking(question) for question in questions], self._prompter.tokenizer, 8)
+        return branch_rows(
+            self._decoder, [self._asking(question) for question in questions], self._prompter.tokenizer, 8
+        )
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
         "The log-probability of each answer, spelled as the model would: with a capital and a full stop."
         spelled = [f" {answer[:1].upper()}{answer[1:]}." for _, answer in pairs]
         targets = self._prompter.tokenizer(spelled, add_special_tokens=False).input_ids
         return score_rows(self._decoder, [self._asking(question) for question, _ in pairs], targets)
+
+    def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]:
+        "A reply to each request, whose prompt is plain text about its photo."
+        rows = [_row(self._prompter, photo, str(request.prompt)) for photo, request in asked]
+        return self._write(rows, [request for _, request in asked])
+
+    def score_replies(self, asked: Sequence[tuple[Photo, str, str]]) -> list[float]:
+        "The log-probability of each (photo, prompt, reply)."
+        targets = self._prompter.tokenizer([reply for _, _, reply in asked], add_special_tokens=False).input_ids
+        return score_rows(self._decoder, [_row(self._prompter, photo, text) for photo, text, _ in asked], targets)
 
     def embed(self, questions: Sequence[Question]) -> list[Array]:
         "Fused features: the hidden state from which the answer would be written."

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Output', 'total_memory', 'decoder_for', 'pick_tokens', 'Seeded', 'end_tokens', 'out_of_memory', 'in_batches',
-           'generate_rows', 'score_rows', 'likeliest_tokens', 'last_states', 'trace_rows', 'trace_ends']
+           'generate_rows', 'score_rows', 'likeliest_tokens', 'last_states', 'branch_rows', 'trace_rows', 'trace_ends']
 
 # %% ../../../nbs/models/engine/calls.ipynb #ba5392ff
 import os
@@ -178,6 +178,18 @@ def last_states(decoder: Decoder, rows: Sequence[Row]) -> list[Array]:
         return list(to_numpy(decoder.states([rows[i] for i in chosen])))
 
     return in_batches(decoder, rows, [0] * len(rows), run)
+
+# %% ../../../nbs/models/engine/calls.ipynb #18f67be2
+def branch_rows(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -> list[list[str]]:
+    "Greedy replies that begin with each row's `count` likeliest tokens."
+    firsts, longer = [], []
+    for row, tokens in zip(rows, likeliest_tokens(decoder, rows, count), strict=True):
+        for token in tokens:
+            firsts.append(tokenizer.decode([token], skip_special_tokens=True))
+            longer.append(Row([*row.ids, token], torch.cat([decoder.part(row, slice(None)), decoder.embed([token])])))
+    rests = generate_rows(decoder, longer, [Request("", 5, r"[.\n]")] * len(longer), tokenizer)
+    texts = [(first + rest.text).strip() if rest.complete else "" for first, rest in zip(firsts, rests, strict=True)]
+    return [[text for text in texts[at : at + count] if text] for at in range(0, len(texts), count)]
 
 # %% ../../../nbs/models/engine/calls.ipynb #55009a04
 def trace_rows(

@@ -36,6 +36,21 @@ def _rounded(x: Tensor, pairs: bool = False) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(unsigned), torch.from_numpy(scales)
 
 
+def _rounded_weights(weights: list[Tensor], pairs: bool) -> tuple[Tensor, Tensor]:
+    "The same for matrices, stacked, as signed bytes. One small buffer serves all rows, since fresh memory is slow."
+    from dietcoke_nb.models._engine import loops
+
+    count, width, at = sum(map(len, weights)), weights[0].shape[1], 0
+    unsigned, scales = np.empty((count, width), np.uint8), np.empty((count, 1), np.float32)
+    buffer = torch.empty(1 + 2**18 // width, width, dtype=torch.float32)
+    for weight in weights:
+        for rows in weight.detach().split(len(buffer)):
+            floats, here = buffer[: len(rows)].copy_(rows).numpy(), slice(at, at + len(rows))
+            loops.run(loops.round_rows, floats, _rounds(width), pairs, unsigned[here], scales[here])
+            at += len(rows)
+    return torch.from_numpy(unsigned).sub_(128).view(torch.int8), torch.from_numpy(scales[:, 0])
+
+
 def _turned_back(rows: Tensor) -> Tensor:
     for _ in range(_rounds(rows.shape[1])):
         sums, differences = rows.chunk(2, 1)
@@ -45,7 +60,7 @@ def _turned_back(rows: Tensor) -> Tensor:
 # %% ../../../nbs/models/engine/int8.ipynb #7f72045d
 def _offsets(integers: Tensor, scales: Tensor) -> Tensor:
     "What takes the 128 out of the product again."
-    return -128 * torch.cat([rows.sum(1, dtype=torch.int32) for rows in integers.split(512)]) * scales
+    return -128 * torch.cat([rows.sum(1, dtype=torch.int32) for rows in integers.split(64)]) * scales
 
 
 class _OneDNN:
@@ -77,6 +92,35 @@ class _FBGEMM:
         with warnings.catch_warnings(action="ignore"):
             return torch.ops.quantized.linear_unpack(self.packed)[0].int_repr()
 
+# %% ../../../nbs/models/engine/int8.ipynb #9f6b1751
+class _Unpacked(_OneDNN):
+    def __init__(self, integers: Tensor, scales: Tensor) -> None:
+        self.plain: Tensor | None = integers
+        self.scales, self.zeros, self.tokens = scales, torch.zeros(len(scales), dtype=torch.long), 0
+        self.offsets = -128 * torch._int_mm(torch.ones_like(integers[:1]), integers.T)[0] * scales
+
+    def __call__(self, unsigned: Tensor) -> Any:
+        self.tokens += len(unsigned)
+        if self.plain is not None and (len(unsigned) >= 384 or self.tokens > 2000):
+            self.packed, self.plain = torch.ops.onednn.qlinear_prepack(self.plain, None), None
+        if self.plain is None:
+            return super().__call__(unsigned)
+        return torch._int_mm(unsigned, self.plain.T).float().mul_(self.scales).add_(self.offsets)
+
+    def integers(self) -> Any:
+        return super().integers() if self.plain is None else self.plain
+
+
+def _packing_can_wait() -> bool:
+    "Whether the unpacked product is quick here, and equal to the packed one to the last bit."
+    rng = torch.Generator().manual_seed(0)
+    weights = torch.randint(-127, 128, (48, 4096), generator=rng, dtype=torch.int8), torch.rand(48, generator=rng)
+    unsigned = torch.randint(256, (5, 4096), generator=rng, dtype=torch.uint8)
+    try:
+        return torch.cpu._is_vnni_supported() and _Unpacked(*weights)(unsigned).equal(_OneDNN(*weights)(unsigned))
+    except (AttributeError, RuntimeError):
+        return False
+
 # %% ../../../nbs/models/engine/int8.ipynb #1adaa86e
 def _exact(kernel: Any, largest: int) -> bool:
     integers, unsigned = torch.full((16, 64), largest, dtype=torch.int8).tril(32), torch.full((2, 64), 255).byte()
@@ -90,6 +134,8 @@ def _exact(kernel: Any, largest: int) -> bool:
 @cache
 def int8_kernel() -> tuple[Any, bool] | None:
     "The quickest kernel that works here, and whether its sums can overflow."
+    if _exact(_OneDNN, 127) and _packing_can_wait():
+        return _Unpacked, False
     for kernel, overflows in [(_OneDNN, False), (_FBGEMM, True), (_OneDNN, True)]:
         if _exact(kernel, 64 if overflows else 127):
             return kernel, overflows
@@ -101,16 +147,22 @@ def int8_is_quick() -> bool:
     return torch.backends.cpu.get_cpu_capability().startswith("AVX") and int8_kernel() is not None
 
 # %% ../../../nbs/models/engine/int8.ipynb #3433c5b2
+def _product_in_two_bytes(rows: Tensor, integers: Tensor) -> Any:
+    step = rows.abs().amax(1, keepdim=True).clamp(min=1e-300) / 127
+    coarse = (rows / step).round()
+    fine = ((rows / step - coarse) * 254).round()
+    high, low = torch._int_mm(torch.cat([coarse, fine]).to(torch.int8), integers).double().chunk(2)
+    return (high + low / 254) * step
+
+
 class Int8Linear(FrozenLinear):
     "One or more linear layers with the same input, as one product in 8 bits."
 
     def __init__(self, *linears: nn.Linear) -> None:
         super().__init__()
         kernel, overflows = int8_kernel() or (_OneDNN, False)
-        parts = [_rounded(rows.float(), overflows) for linear in linears for rows in linear.weight.split(512)]
-        unsigned, scales = (torch.cat(column) for column in zip(*parts, strict=True))
-        self.scales = scales[:, 0]
-        self.kernel = kernel(unsigned.sub_(128).view(torch.int8), self.scales)
+        integers, self.scales = _rounded_weights([linear.weight for linear in linears], overflows)
+        self.kernel = kernel(integers, self.scales)
         self.weight = torch.empty(0, dtype=torch.int8)  # some models ask a layer for its weight's type
         self.bias = None if linears[0].bias is None else torch.cat([linear.bias.float() for linear in linears])
 
@@ -123,8 +175,11 @@ class Int8Linear(FrozenLinear):
 
     def multiply_back(self, grad: Tensor) -> Any:
         rows = grad.reshape(-1, grad.shape[-1]).double() * self.scales
-        parts = zip(rows.split(512, 1), self.kernel.integers().split(512), strict=True)
-        turned: Any = sum(part @ integers.double() for part, integers in parts)
+        if isinstance(self.kernel, _Unpacked):
+            turned = _product_in_two_bytes(rows, self.kernel.integers())
+        else:
+            parts = zip(rows.split(512, 1), self.kernel.integers().split(512), strict=True)
+            turned = sum(part @ integers.double() for part, integers in parts)
         return _turned_back(turned).float().view(*grad.shape[:-1], -1)
 
 # %% ../../../nbs/models/engine/int8.ipynb #56bf2c67
