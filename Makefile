@@ -5,13 +5,13 @@ export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FACTS := settings.ini setup.py pyproject.toml constraints.txt
 # One process for each chapter, so that only one set of models is in memory at a time.
-NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb)) nbs/support nbs/models nbs/running nbs/views nbs/guides
+NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb)) $(addprefix nbs/,support models data runs views app bench studies guides)
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: demo test lint exported notebooks pytest export outputs docs browser lab hooks
+.PHONY: demo test lint exported notebooks pytest study export outputs docs browser lab hooks
 
 demo: .venv/.library
-	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?" --method dietcoke
+	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?"
 
 test: lint exported pytest notebooks
 
@@ -34,6 +34,12 @@ pytest: .venv/.development
 notebooks outputs: .venv/.development
 	@for path in $(NOTEBOOKS); do \
 	  echo "$$path"; $(BIN)/nbdev-test "$$path" --n-workers 0 $(if $(filter outputs,$@),--save) || exit 1; \
+	done
+
+# Runs every cell of a study, or of all of them. One whose records are whole only scores them again.
+study: .venv/.development
+	@for path in $(if $(NAME),nbs/studies/$(NAME).ipynb,$(wildcard nbs/studies/*.ipynb)); do \
+	  echo "$$path"; $(BIN)/jupyter execute --log-level ERROR "$$path" || exit 1; \
 	done
 
 export: .venv/.development

@@ -26,20 +26,22 @@ website:
       - index.ipynb
       - section: Chapters
         contents:
-          - 00_core.ipynb
+          - 00_tour.ipynb
           - 01_captions.ipynb
           - 02_knowledge.ipynb
           - 03_candidates.ipynb
           - 04_attribution.ipynb
           - 05a_objects.ipynb
-          - 05_memory.ipynb
+          - 05b_memory.ipynb
           - 06_ensemble.ipynb
           - 07_evaluation.ipynb
+          - 08_evidence.ipynb
       - section: Guides
         contents:
           - views/explorer.ipynb
           - guides/data.ipynb
           - guides/models.ipynb
+          - guides/extending.ipynb
           - guides/experiments.ipynb
           - guides/results.ipynb
           - guides/ablations.ipynb
@@ -50,15 +52,23 @@ website:
           - guides/contributing.ipynb
       - section: Reference
         contents:
-          - 00a_settings.ipynb
-          - 00b_result.ipynb
-          - section: Running
-            contents: running/*
+          - section: Support
+            contents: support/*
+          - section: Text
+            contents: support/text/*
+          - section: Data
+            contents: data/*
+          - section: Runs
+            contents: runs/*
+          - section: App
+            contents: app/*
           - section: Back ends
             contents: models/*
           - section: Engine
             contents: models/engine/*
           - section: Views
             contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
-          - section: Support
-            contents: support/*
+          - section: Benchmarks
+            contents: bench/*
+          - section: Studies
+            contents: studies/*

@@ -4,23 +4,28 @@ from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
-from .core import DietCokeError, InputError, ModelError, Models, Photo, Question
+from .app.assistant import explore, load
+from .data.photos import load_photo, sample_photo
 from .memory import Memory
-from .result import Result
-from .running.assistant import VQA, load
-from .running.photos import load_photo, sample_photo
-from .settings import Settings
+from .runs._pipeline import VQA
+from .support import _old_names
+from .support._calls import call
+from .support._each import each
+from .support.protocols import Models
+from .support.result import Result
+from .support.settings import Settings
+from .support.values import DietCokeError, InputError, ModelError, Photo, Question
 
 if TYPE_CHECKING:
     from .views.browser import browse
-    from .views.explorer import explore
+
+_old_names.install()
 
 
 def __getattr__(name: str) -> Any:
-    # The widgets import Jupyter and matplotlib, which the command line should not wait for.
-    if module := {"browse": "browser", "explore": "explorer"}.get(name):
-        return getattr(import_module(f".views.{module}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "browse":  # it imports Jupyter, which the command line should not wait for
+        return import_module(".views.browser", __name__).browse
+    return _old_names.moved_module(name)
 
 
 try:
@@ -40,6 +45,8 @@ __all__ = [
     "Result",
     "Settings",
     "browse",
+    "call",
+    "each",
     "explore",
     "load",
     "load_photo",

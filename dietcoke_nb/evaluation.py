@@ -14,9 +14,10 @@ from itertools import permutations
 
 import numpy as np
 
-from ._answers import normalise, stem, tidy
-from .core import Array, InputError
-from .result import Result
+from .support.result import Result
+from .support.settings import name_of
+from .support.text._spelling import match_key, normalise, stem, tidy
+from .support.values import Array, InputError
 
 # %% ../nbs/07_evaluation.ipynb #69aa1818
 @dataclass(frozen=True, slots=True)
@@ -46,12 +47,17 @@ def vqa_accuracy(prediction: str, gold: Gold) -> float:
     return (m * min(1, (m - 1) / 3) + (n - m) * min(1, m / 3)) / n
 
 # %% ../nbs/07_evaluation.ipynb #72d8582e
+def _matches(prediction: str, gold: Gold) -> bool:
+    return bool(prediction.strip()) and match_key(prediction) in map(match_key, gold.answers)
+
+
 @dataclass(frozen=True)
 class Metric:
     "How to mark one answer, and which questions count."
 
     mark: Callable[[str, Gold], float]
     counts: Callable[[Gold], bool] = lambda gold: bool(gold.answers)
+    name: str = "own"  # for a metric that is passed as an object
 
 
 METRICS = {
@@ -63,15 +69,15 @@ METRICS = {
     "gqa": Metric(
         lambda prediction, gold: prediction in gold.answers, lambda gold: bool(gold.answers) and gold.balanced
     ),
-    "match": Metric(lambda prediction, gold: normalise(tidy(prediction)) in [normalise(tidy(a)) for a in gold.answers]),
+    "match": Metric(_matches),
 }
 
 
-def mark(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str) -> dict[str, float]:
+def mark(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str | Metric) -> dict[str, float]:
     "The mark, from 0 to 1, of each question that counts. A missing prediction gets 0."
-    if metric not in METRICS:
+    rule = METRICS.get(metric) if isinstance(metric, str) else metric
+    if rule is None:
         raise InputError(f"there is no metric '{metric}'; choose from {', '.join(METRICS)}")
-    rule = METRICS[metric]
     return {g.id: float(g.id in predictions and rule.mark(predictions[g.id], g)) for g in golds if rule.counts(g)}
 
 # %% ../nbs/07_evaluation.ipynb #cfd0f6b0
@@ -121,30 +127,38 @@ class Score:
         return 100 * (head.score - tail.score) / tail.score if head and tail and tail.score else None
 
 
-def evaluate(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str) -> Score:
+def evaluate(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str | Metric) -> Score:
     "Score `predictions`, a mapping from question id to answer."
-    if not (marks := mark(predictions, golds, metric)):
+    marks, metric = mark(predictions, golds, metric), name_of(metric)
+    if not marks:
         raise InputError(f"none of these questions has the gold answers that the metric '{metric}' needs")
     grouped: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for gold in golds:
         for kind, name in gold.groups if gold.id in marks else ():
             grouped[kind][name].append(marks[gold.id])
     groups = {kind: {name: estimate(named[name]) for name in sorted(named)} for kind, named in grouped.items()}
-    notes = ["predictions were stemmed, to match OK-VQA's stemmed answers"] * (metric == "okvqa")
+    notes = []
+    if metric == "okvqa":
+        notes.append("predictions were stemmed, to match OK-VQA's stemmed answers")
     if missing := sum(key not in predictions for key in marks):
         notes.append(f"{missing:,} of the questions have no prediction and score 0")
+    if empty := sum(predictions.get(key) == "" for key in marks):
+        notes.append(f"{empty:,} of the predictions are empty: no answer was given")
     return Score(metric, estimate(list(marks.values())), groups, marks, tuple(notes))
 
 # %% ../nbs/07_evaluation.ipynb #f4e46f21
 def complementarity(marks: Mapping[str, Mapping[str, float]]) -> dict[tuple[str, str], Estimate]:
     "Figure 4: for strategies (a, b), the share of a's successes that b misses. Success is any mark above 0."
-    missed = {(a, b): [not marks[b].get(key) for key in marks[a] if marks[a][key]] for a, b in permutations(marks, 2)}
-    return {pair: estimate(cases) for pair, cases in missed.items() if cases}
+    missed = {}
+    for a, b in permutations(marks, 2):
+        if successes := [key for key in marks[a] if marks[a][key]]:
+            missed[a, b] = estimate([not marks[b].get(key) for key in successes])
+    return missed
 
 
 def best_of(marks: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
     "For each question, the highest mark that any strategy got."
-    return {key: max(each.get(key, 0.0) for each in marks.values()) for key in next(iter(marks.values()))}
+    return {key: max(own.get(key, 0.0) for own in marks.values()) for key in next(iter(marks.values()))}
 
 # %% ../nbs/07_evaluation.ipynb #aae7e1d9
 def selection_given_hits(

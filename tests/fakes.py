@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from dietcoke_nb import VQA, Models, Settings
-from dietcoke_nb.core import Region, Reply, Trace
+from dietcoke_nb.support.protocols import Reply, Trace
+from dietcoke_nb.support.values import Region
 
 NOUNS = ["cup", "dog", "table", "boat", "horse", "lamp", "chair", "bottle"]
 COLOURS = ["red", "blue", "green", "yellow", "black"]
@@ -72,6 +73,18 @@ class Fake:
 
     def score_answers(self, pairs):
         return [-(number(q.photo.digest, q.text, a) % 100) / 10 for q, a in self.note("score_answers", pairs)]
+
+    def suggest_after(self, prompts):
+        return [[pick(NOUNS, prompt), "table"] for prompt in self.note("suggest_after", prompts)]
+
+    def respond(self, asked):
+        return [
+            Reply(f"It is {pick(COLOURS, p.digest)}. There is a {pick(NOUNS, p.digest)}.")
+            for p, _ in self.note("respond", asked)
+        ]
+
+    def score_replies(self, asked):
+        return [-(number(p.digest, *rest) % 100) / 10 for p, *rest in self.note("score_replies", asked)]
 
     def embed(self, questions):
         return [np.random.default_rng(number(q.photo.digest, q.text)).normal(size=8) for q in questions]

@@ -9,12 +9,12 @@ import torch
 from fakes import fake_vqa, noise
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import Request, View
+from dietcoke_nb.bench._plain import PlainLM, PlainVLM
 from dietcoke_nb.models._engine.padded import PaddedDecoder
 from dietcoke_nb.models._engine.tree import TreeDecoder
-from dietcoke_nb.models._plain import PlainLM, PlainVLM
-from dietcoke_nb.models.causal import CausalLM, _tokenise
+from dietcoke_nb.models.causal import CausalLM, tokenise
 from dietcoke_nb.models.vlm import _INSTRUCTION, VLM
+from dietcoke_nb.support.protocols import Request, View
 
 SHARED = "A red cup stands on a saucer, next to a silver spoon. "  # longer than the sliding windows
 PROMPTS = [SHARED + "What is it?", SHARED + "Why is the spoon there?", "Hi", SHARED + "What is it?", ""]
@@ -59,7 +59,7 @@ def test_a_shared_prefix_is_prefilled_once(pair):
     before = ours._decoder.tokens["prefilled"]
     ours.generate([Request(SHARED + ending, 1) for ending in ("abc", "xyz", "abc")])
     own = 3 if isinstance(ours._decoder, TreeDecoder) else 2  # the padded decoder steps through a prompt's last token
-    assert ours._decoder.tokens["prefilled"] - before == len(_tokenise(ours.tokenizer, SHARED)) + 2 * own
+    assert ours._decoder.tokens["prefilled"] - before == len(tokenise(ours.tokenizer, SHARED)) + 2 * own
 
 
 def test_scores_equal_a_full_forward_pass(pair):
@@ -95,9 +95,9 @@ def test_attribution_keeps_memory_linear_in_the_prompt(llama):
 def test_a_chat_has_one_start_token_and_needs_no_pad_token(llama):
     lm = CausalLM(llama)
     assert lm.tokenizer.pad_token is None
-    assert _tokenise(lm.tokenizer, ("Hi", "Hello", "Bye")).count(lm.tokenizer.bos_token_id) == 1
+    assert tokenise(lm.tokenizer, ("Hi", "Hello", "Bye")).count(lm.tokenizer.bos_token_id) == 1
     lm.tokenizer.chat_template = None
-    assert lm.tokenizer.decode(_tokenise(lm.tokenizer, ("Hi",))) == "<s>User: Hi\nAssistant:"
+    assert lm.tokenizer.decode(tokenise(lm.tokenizer, ("Hi",))) == "<s>User: Hi\nAssistant:"
 
 
 @pytest.mark.parametrize("kind", [TreeDecoder, PaddedDecoder])

@@ -8,12 +8,12 @@ import sys
 import pytest
 from fakes import child_environment, fake_vqa, write_quiz
 
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
 
 CHILD = """
 import json, os, pathlib, sys, time, psutil
 from fakes import Fake, fake_vqa
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
 folder = pathlib.Path(sys.argv[1])
 def hook(name, items):
     (folder / f"worker-{os.getpid()}").write_text(os.environ["HOME"])

@@ -6,11 +6,11 @@ import torch
 from fakes import noise
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import Request, View
+from dietcoke_nb.bench._plain import PlainLM, PlainSeq2Seq
 from dietcoke_nb.models._engine import attention, cores, tree
-from dietcoke_nb.models._plain import PlainLM, PlainSeq2Seq
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
+from dietcoke_nb.support.protocols import Request, View
 
 REQUESTS = [Request(f"{n} red cups stand on {n} saucers. " * (1 + n % 3), 6, seed=n) for n in range(8)]
 

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dietcoke_nb import InputError, Question, load_photo
-from dietcoke_nb.running import _tables
-from dietcoke_nb.running._finder import Finder
-from dietcoke_nb.running.datasets import read_gold, read_questions
-from dietcoke_nb.running.precomputed import Img2LLMFiles, RegionsFile
+from dietcoke_nb.data import _decoding
+from dietcoke_nb.data._finder import Finder
+from dietcoke_nb.data.datasets import read_questions
+from dietcoke_nb.data.gold import read_gold
+from dietcoke_nb.data.precomputed import Img2LLMFiles, RegionsFile
 
 ROWS = [["007", r"pics\café.png", "Hot, or “cold”?"], ["8", "b.png", 'Is it 5" long; or not?']]
 HEADER = ["id", "image", "question"]
@@ -53,6 +54,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_the_same(form, tmp_path):
     (path := tmp_path / "questions.dat").write_bytes(FORMS[form])
@@ -72,7 +74,7 @@ def test_every_form_reads_the_same(form, tmp_path):
         (b"a,b\n1,2\n", "header with the columns image and question"),
         (b'[{"image": "a", "question": "Why?"},\n oops]', "line 2, column 2: not valid JSON"),
         (b'[{"image": "a", "question": ["Why?"]}]', "entry 1: the question must be text"),
-        (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not a CSV"),
+        (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not a CSV|no table"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
         (workbook(2), "2 sheets"),
         (b"", "empty"),
@@ -87,10 +89,14 @@ def test_a_bad_file_names_the_row_and_cause(tmp_path, content, message):
 
 
 def test_the_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_tables, "MAX_BYTES", 10)
-    (path := tmp_path / "q.csv").write_text(text(), encoding="utf-8")
-    with pytest.raises(InputError, match="larger than the limit"):
-        read_questions(path)
+    monkeypatch.setattr(_decoding, "MAX_BYTES", 10)
+    for form in ("json", "xlsx"):
+        (path := tmp_path / "q.dat").write_bytes(FORMS[form])
+        with pytest.raises(InputError, match="larger than the limit"):
+            read_questions(path)
+    for form in ("csv", "json lines"):  # these are streamed
+        path.write_bytes(FORMS[form])
+        assert len(read_questions(path).items) == 2
 
 
 JSON = st.recursive(

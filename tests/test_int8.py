@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,12 +16,13 @@ from fakes import noise, write_quiz
 from torch import nn
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import Request, View
 from dietcoke_nb.models import _hub
+from dietcoke_nb.models._engine import int8
 from dietcoke_nb.models._engine.int8 import int8_is_quick, int8_kernel, is_quantised, quantise
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
 from dietcoke_nb.models.vlm import VLM
+from dietcoke_nb.support.protocols import Request, View
 
 pytestmark = pytest.mark.skipif(not int8_is_quick(), reason="this processor has no quick 8-bit kernel")
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -128,14 +130,14 @@ def test_the_same_holds_on_a_processor_with_avx2_alone():
 
 def test_weights_are_never_loaded_wider_than_they_are_stored(monkeypatch):
     loaded = []
-    monkeypatch.setattr(_hub, "quantise", lambda model: loaded.extend(p.dtype for p in model.parameters()))
+    monkeypatch.setattr(_hub, "quantise", lambda model, _: loaded.extend(p.dtype for p in model.parameters()))
     CausalLM(NAME, device="cpu", dtype="int8").model
     assert set(loaded) == {torch.bfloat16}
 
 
 def test_auto_is_int8_only_where_that_is_quicker(tmp_path, monkeypatch):
     def dtype(role="answerer", **options):
-        return getattr(dc.load(device="cpu", **options).models, role).identity["dtype"]
+        return getattr(dc.load("small", device="cpu", **options).models, role).identity["dtype"]
 
     assert dtype() == dtype("writer") == dtype("vlm", dtype="auto") == "int8"
     assert dtype("detector") == dtype("detector", dtype="int8") == dtype(dtype="float32") == "float32"
@@ -173,3 +175,23 @@ def test_a_run_keeps_its_dtype_unless_another_is_named(cli, tmp_path):
     assert status == 2 and 'dtype was "float32"' in err
     assert cli(*command)[0] == 0 and results.read_text() == whole
     assert json.loads(Path(tmp_path, "run/run.json").read_text())["plan"]["models"]["vlm"]["dtype"] == "float32"
+
+
+def test_kept_integers_give_the_same_bits_and_a_torn_file_is_made_again(tmp_path, monkeypatch):
+    def outputs():
+        torch.manual_seed(0)
+        return quantise(nn.Sequential(nn.Linear(64, 9), nn.Linear(9, 4)).requires_grad_(False), tmp_path)(
+            torch.ones(2, 64)
+        )
+
+    monkeypatch.setattr(int8.shutil, "disk_usage", lambda _: SimpleNamespace(free=1e12))
+    first, rounded, rounding = outputs(), [], int8._rounded_weights
+    monkeypatch.setattr(int8, "_rounded_weights", lambda *args: rounded.append(1) or rounding(*args))
+    assert outputs().equal(first) and not rounded
+    next(tmp_path.iterdir()).write_bytes(b"torn")
+    assert outputs().equal(first) and len(rounded) == 1
+
+
+def test_a_product_gives_the_same_bits_before_and_after_it_is_packed():
+    layer, x = int8.Int8Linear(nn.Linear(256, 96).requires_grad_(False)), torch.randn(400, 256)
+    assert layer(x[:3]).equal(layer(x)[:3]) and getattr(layer.kernel, "plain", None) is None

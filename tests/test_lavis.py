@@ -12,10 +12,10 @@ import transformers as T
 from fakes import fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import View
 from dietcoke_nb.models.blip import GuidedBlip
 from dietcoke_nb.models.lavis import Lavis, default_environment
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
+from dietcoke_nb.support.protocols import View
 
 PYTHON, SIDE = default_environment() / "bin" / "python", Path(__file__).with_name("lavis_side") / "tiny_lavis.py"
 needs_lavis = pytest.mark.skipif(not PYTHON.exists(), reason="LAVIS is not installed; run `dietcoke setup-lavis`")
@@ -80,8 +80,8 @@ def test_the_worker_runs_real_lavis():
 @needs_lavis
 def test_spacy_is_used_where_it_is_installed():
     code = (
-        "from dietcoke_nb._phrases import *; from dietcoke_nb.running.presets import _resolve;"
-        "print(_resolve(None, None, None, {}).settings.tagger, find_phrases('Two brown dogs run in New York.'))"
+        "from dietcoke_nb.support.text._phrases import *;"
+        "print(pick_tagger('auto'), find_phrases('Two brown dogs run in New York.'))"
     )
     out = subprocess.run([PYTHON, "-c", code], cwd=Path(dc.__file__).parents[1], capture_output=True, text=True).stdout
     assert out.startswith("spacy") and "'brown dogs': 'noun phrase'" in out and "'new york'" in out

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dietcoke_nb import InputError, Memory
-from dietcoke_nb.core import Example, Region
 from dietcoke_nb.memory import select_examples, unit
+from dietcoke_nb.support.values import Example, Region
 
 
 @given(st.integers(0, 999), st.integers(0, 30), st.integers(0, 40), st.sampled_from(["positive", "negative"]))

@@ -7,16 +7,29 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from fakes import write_quiz
 
-from dietcoke_nb.running.presets import PRESETS
-from dietcoke_nb.settings import METHODS
+import dietcoke_nb as dc
+from dietcoke_nb.app.presets import PRESETS
+from dietcoke_nb.support.settings import METHODS
+from dietcoke_nb.views._published import source
 
 ROOT = Path(__file__).parents[1]
-CHAPTERS = ["captions", "knowledge", "candidates", "attribution", "objects", "memory", "ensemble", "evaluation"]
+CHAPTERS = [
+    "captions",
+    "knowledge",
+    "candidates",
+    "attribution",
+    "objects",
+    "memory",
+    "ensemble",
+    "evaluation",
+    "evidence",
+]
 
 
 def python_without(modules, code, *args, **options):
@@ -25,9 +38,10 @@ def python_without(modules, code, *args, **options):
 
 
 def test_help_score_dry_run_and_bad_input_do_not_import_torch(tmp_path):
-    quiz, code = write_quiz(tmp_path, 2), "from dietcoke_nb.running.cli import main; sys.exit(main())"
+    quiz, code = write_quiz(tmp_path, 2), "from dietcoke_nb.app.cli import main; sys.exit(main())"
+    (mine := tmp_path / "mine.csv").write_text("id,answer\nq0,cups\n")
     for args, status in [
-        (["score", quiz, "--gold", quiz, "--metric", "okvqa"], 0),
+        (["score", mine, "--gold", quiz, "--metric", "okvqa"], 0),
         (["run", quiz, "--dry-run"], 0),
         (["run", tmp_path / "lost.csv", "--out", tmp_path / "run"], 2),
         (["ask", "lost.jpg", "Why?"], 2),
@@ -45,7 +59,7 @@ def test_help_score_dry_run_and_bad_input_do_not_import_torch(tmp_path):
         (["why " * 5000], "the limit is 1,000"),
         (["Why?", "--choices", "one"], "at least two choices"),
         (["Why?", "--method", "magic"], "no method 'magic'"),
-        (["Why?", "--set", "captions=many"], "must be a whole number"),
+        (["Why?", "--set", "captions=many"], "should be a valid integer"),
         (["Why?", "--set", "strategies=captions,magic"], "no strategy 'magic'"),
         (["Why?", "--model", "judge=x"], "no role 'judge'"),
         (["Why?", "--device", "abacus"], "the device 'abacus'"),
@@ -60,40 +74,76 @@ def test_bad_arguments_give_one_line(cli, args, cause):
 
 def test_the_benchmark_imports_with_the_bare_minimum():
     others = "nbdev fastcore timm torchvision accelerate matplotlib seaborn skimage textblob lemminflect openpyxl"
-    code = "import dietcoke_nb.running.cli, dietcoke_nb.running.bench"
-    done = python_without([*others.split(), "pillow_heif", "numba", "psutil", "openai", "ray", "pandas"], code)
+    plumbing = ["pydantic", "greenlet", "platformdirs", "cachetools", "chardet", "pyarrow"]
+    code = "import dietcoke_nb.app.cli, dietcoke_nb.bench.benchmark"
+    done = python_without(
+        [*others.split(), "pillow_heif", "numba", "psutil", "openai", "ray", "pandas", *plumbing], code
+    )
     assert done.returncode == 0, done.stderr
 
 
 def test_the_wheel_holds_the_library_and_works_outside_the_checkout(tmp_path):
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "_docs", "_proc", "runs"))
-    build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, source]  # by way of the sdist
+    copied = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "_docs", "_proc", "results")
+    )
+    build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, copied]  # by way of the sdist
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         assert {p.relative_to(ROOT).as_posix() for p in ROOT.glob("dietcoke_nb/**/*.py")} <= set(wheel.namelist())
-    code = "import dietcoke_nb as dc; from dietcoke_nb.running.cli import main; print(dc.__file__); main()"
-    args = ["ask", "sample:chelsea", "What animal is this?", "--method", "direct"]
+    code = "import dietcoke_nb as dc; from dietcoke_nb.app.cli import main; print(dc.__file__); main()"
+    args = ["ask", "sample:chelsea", "What animal is this?", "--preset", "small", "--method", "direct"]
     out = python_without(["nbdev", "fastcore"], code, *args, cwd=tmp_path / "site").stdout
     assert out.startswith(str(tmp_path / "site")) and out.endswith("Answer: cat\n")
 
 
-def test_imports_run_one_way():
-    def imported(path):
-        nodes = [n for n in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(n, ast.ImportFrom)]
-        names = [n.module for n in nodes if n.level == len(path.relative_to(ROOT).parts) - 1]
-        names += [n.module.partition(".")[2] for n in nodes if n.module.startswith("dietcoke_nb.")]
-        return {name.split(".")[0] for name in names}
-
-    library, above = ROOT / "dietcoke_nb", {"running", "views"}
-    assert not imported(library / "core.py") and "core" in imported(library / "captions.py")
-    for i, name in enumerate(CHAPTERS):
-        assert not imported(library / f"{name}.py") & {*CHAPTERS[i:], "models", *above}, name
-    for path in library.glob("models/**/*.py"):
-        assert not imported(path) & {*CHAPTERS, *above}, path
+def imports_of(path):
+    """(module, name) for each import from the library."""
+    package = path.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            module = [
+                *(package[: len(package) - node.level + 1] if node.level else ()),
+                *(node.module or "").split("."),
+            ]
+            yield from ((".".join(module[1:]), alias.name) for alias in node.names if module[0] == "dietcoke_nb")
 
 
-@pytest.mark.parametrize("name", ["index", *(f"guides/{g}" for g in ("results", "ablations", "performance", "models"))])
+def test_imports_run_one_way_and_take_no_private_name():
+    layers, upwards = ["support", *CHAPTERS, "data", "runs", "views", "app", "bench", "studies"], set()
+    for path in (ROOT / "dietcoke_nb").rglob("*.py"):
+        here = path.relative_to(ROOT / "dietcoke_nb").with_suffix("").parts
+        for module, name in imports_of(path) if path.name != "__init__.py" else ():
+            assert not name.startswith("_"), (path, name)
+            there = module.split(".")[0]
+            if here[0] == "models":
+                assert there in ("models", "support"), (path, module)
+            elif there == "models":
+                assert here[0] in ("app", "bench"), (path, module)
+            elif layers.index(there) > layers.index(here[0]):
+                upwards.add((here[-1], there))
+    assert {found for found in upwards if found[0] != "_old_names"} == {("cli", "bench")}
+
+
+def test_no_folder_is_crowded():
+    assert max(Counter(path.parent for path in ROOT.glob("nbs/**/*.ipynb")).values()) <= 12
+
+
+def test_a_chapter_hides_no_code_and_shows_todays_types():
+    for path in ROOT.glob("nbs/0*.ipynb"):
+        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+            text = "".join(cell["source"])
+            assert not (re.match(r"#\| exporti?\n", text) and re.search(r"^(def|class) ", text, re.M)), path
+            if shown := re.fullmatch(r"#\| echo: false\nsource\((.*)\)", text):
+                kinds = [
+                    getattr(dc.core, name, None) or getattr(dc.support.values, name) for name in shown[1].split(", ")
+                ]
+                assert "".join(cell["outputs"][0]["data"]["text/markdown"]) == source(*kinds).data, "run make outputs"
+
+
+@pytest.mark.parametrize(
+    "name", ["index", *(f"guides/{g}" for g in ("results", "ablations", "performance", "models", "extending"))]
+)
 def test_every_stored_table_matches_the_committed_results(name, monkeypatch):
     path, names, compared = ROOT / "nbs" / f"{name}.ipynb", {}, 0
     monkeypatch.chdir(path.parent)
@@ -115,7 +165,7 @@ def test_stored_notebooks_are_small_clean_and_run():
         outputs = [output for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
         assert not any(o["output_type"] == "error" or o.get("name") == "stderr" for o in outputs), path
         assert len(text) < 500_000 and not re.search(r"/(home|root|tmp|Users)/\w", text), path
-        assert outputs or not path.name[0].isdigit() or "settings" in path.name, path
+        assert outputs or not path.name[0].isdigit(), path
 
 
 def test_the_commit_hook_cleans_a_notebook_and_loses_nothing(tmp_path):

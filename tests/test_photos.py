@@ -3,10 +3,11 @@ import io
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from PIL import Image
 
 from dietcoke_nb import InputError, load_photo
-from dietcoke_nb.running import photos
+from dietcoke_nb.data import photos
 
 PIXELS = np.zeros((32, 48, 3), np.uint8)
 PIXELS[:, :24], PIXELS[:16, 24:] = (200, 30, 30), (30, 30, 200)
@@ -84,3 +85,25 @@ def test_a_bad_file_gives_one_line(cli, tmp_path, content, cause):
 def test_other_things_are_refused(source):
     with pytest.raises(InputError):
         load_photo(source)
+
+
+def test_a_white_drawing_on_a_transparent_ground_stays_visible():
+    drawing = np.zeros((32, 48, 4), np.uint8)
+    drawing[8:12] = 255
+    assert looks_like(saved(Image.fromarray(drawing), "PNG"), drawing[..., 3])
+    drawing[..., :3] = 0
+    assert looks_like(saved(Image.fromarray(drawing), "PNG"), 255 - drawing[..., 3])
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_fewer_bits_in_a_16_bit_file_fill_the_range(bits):
+    ramp = np.tile(np.linspace(0, 255, 48), (32, 1))
+    deep = (ramp / 255 * (2**bits - 1)).astype(np.uint16)
+    assert looks_like(saved(Image.fromarray(deep), "TIFF"), ramp) and looks_like(deep, ramp)
+    tifffile.imwrite(colour := io.BytesIO(), np.dstack([deep] * 3), photometric="rgb")
+    assert np.abs(np.asarray(load_photo(colour.getvalue()).image)[..., 0] - ramp).mean() < 25
+
+
+def test_a_dark_photo_stays_dark():
+    assert looks_like(saved(Image.fromarray(PIXELS // 16), "PNG"), PIXELS // 16)
+    assert looks_like((GREY // 8).astype(np.uint16) * 257, GREY // 8)

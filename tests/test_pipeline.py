@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dietcoke_nb as dc
-from dietcoke_nb._text import whole_sentences
-from dietcoke_nb.candidates import clean_answer, propose
-from dietcoke_nb.core import Candidate, Context, Reply, Scene
+from dietcoke_nb.candidates import propose
 from dietcoke_nb.knowledge import write_knowledge
-from dietcoke_nb.settings import METHODS
+from dietcoke_nb.support.protocols import Reply
+from dietcoke_nb.support.settings import METHODS
+from dietcoke_nb.support.text._replies import clean_answer
+from dietcoke_nb.support.text._sentences import whole_sentences
+from dietcoke_nb.support.values import Candidate, Context, Scene
 
 QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n in range(4)]
 
@@ -30,7 +32,6 @@ QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n i
         ("Washington D.C.\n", "washington d.c."),
         (" Vitamin C.", "vitamin c"),
         ("red, white", "red"),
-        ("tea or coffee", "tea"),
         ("orange", "orange"),
         ("A", "a"),
         ('\n "An apple" (green)', "apple"),
@@ -40,7 +41,7 @@ QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n i
     ],
 )
 def test_answer_clean_up(raw, answer):
-    assert clean_answer(raw) == answer
+    assert clean_answer(raw) == clean_answer(raw, "authors") == answer
 
 
 @given(st.integers(0, 120))
@@ -142,9 +143,12 @@ def test_oad_and_other_captioners_can_join_the_ensemble():
 def test_an_ablation_recomputes_only_what_differs(tmp_path):
     first = fake_vqa(cache=tmp_path).ask_many(QUESTIONS)
     model = Fake()
-    assert fake_vqa(model=model, cache=tmp_path).ask_many(QUESTIONS) == first and not model.calls
+    assert fake_vqa(model=model, cache=tmp_path).ask_many(QUESTIONS) == first
+    assert {method for method, _ in model.calls} == {"trace"}  # too large to keep
+    model.calls.clear()
     fake_vqa(model=model, cache=tmp_path, rationales="automatic").ask_many(QUESTIONS)
-    assert len(model.calls) == 4 and all("Rationales:" in request.prompt for _, request in model.calls)
+    asked = [request for method, request in model.calls if method != "trace"]
+    assert len(asked) == 4 and all("Rationales:" in request.prompt for request in asked)
     model.identity["revision"] = "2"
     fake_vqa(model=model, cache=tmp_path).ask_many(QUESTIONS)
     assert any(method == "caption" for method, _ in model.calls)
@@ -156,8 +160,13 @@ def test_the_cache_honours_xdg_and_survives_damage(tmp_path, monkeypatch):
     file = tmp_path / "dietcoke-nb" / "calls-v1.sqlite"
     assert sqlite3.connect(file).execute("SELECT count(*) FROM calls").fetchone()[0] > 50
     file.write_bytes(b"rubbish" * 100)
-    with pytest.warns(UserWarning, match="without the cache"):
+    with pytest.warns(UserWarning, match="cache was damaged"):
         assert fake_vqa(cache=True).ask_many(QUESTIONS) == expected
+    assert file.with_suffix(".damaged").read_bytes() == b"rubbish" * 100
+    fake_vqa(model=(model := Fake()), cache=True).ask_many(QUESTIONS)
+    assert {method for method, _ in model.calls} == {"trace"}
+    with pytest.warns(UserWarning, match="without the cache"):
+        assert fake_vqa(cache=file).ask_many(QUESTIONS) == expected
 
 
 @given(st.text())

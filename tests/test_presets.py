@@ -12,10 +12,10 @@ from fakes import noise
 from huggingface_hub import errors
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import Request, View
 from dietcoke_nb.models import _hub
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
+from dietcoke_nb.support.protocols import Request, View
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model wrote no usable", "ignore:a prompt was too long")
 BRIEF = {"short_tokens": 4, "long_tokens": 6, "rationale_tokens": 4}  # random models never finish a sentence
@@ -140,7 +140,7 @@ def test_a_download_is_announced_with_its_size_and_fit(capsys):
 
 
 def test_the_7b_benchmark_runs_at_a_small_scale():
-    from dietcoke_nb.running._workloads import language_stages
+    from dietcoke_nb.bench._workloads import language_stages
 
     plain, ours = (language_stages(flag, 1, 32) for flag in (True, False))
     assert plain["tokens_prefilled"] == 9420 + 2 * 9 and plain["tokens_decoded"] == 390 - 9

@@ -10,16 +10,16 @@ from fakes import Fake, child_environment, fake_vqa, noise, write_quiz
 from filelock import FileLock
 
 from dietcoke_nb import InputError, Memory
-from dietcoke_nb.running import cli as commands
-from dietcoke_nb.running.outputs import write_submission
-from dietcoke_nb.running.runs import run
-from dietcoke_nb.running.scoring import score
+from dietcoke_nb.app import cli as commands
+from dietcoke_nb.runs.outputs import write_submission
+from dietcoke_nb.runs.runs import run
+from dietcoke_nb.runs.scoring import score
 
 CHILD = """
 import os, resource, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 from fakes import Fake, fake_vqa
-from dietcoke_nb.running import cli
+from dietcoke_nb.app import cli
 quiz, out, method, fate = sys.argv[1:]
 def hook(name, items):
     if fate != "full" and name == "generate" and "thing 9?" in str(items):
@@ -79,7 +79,7 @@ def test_changes_and_second_processes_are_refused(quiz):
         go(quiz, "run")
     with pytest.raises(InputError, match="is not a run"):
         go(quiz, ".")
-    quiz.write_text(quiz.read_text().replace("thing 3", "item 3"))
+    quiz.write_text("image,question\n0.png,Something else?\n")
     with pytest.raises(InputError, match="the questions differ"):
         go(quiz, "run")
     assert (quiz.parent / "run/results.jsonl").read_bytes() == whole
@@ -175,7 +175,7 @@ def test_memory_stays_flat_over_50000_questions(tmp_path):
     script = """
 import sys, types
 from dietcoke_nb import VQA, Models, Settings
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
 sizes = []
 def answer(questions):
     sizes.append(int(open("/proc/self/statm").read().split()[1]) * 4096)

@@ -16,10 +16,10 @@ import pytest
 from fakes import Fake, fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
-from dietcoke_nb.core import Reply, Request
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.server import ServerLM
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
+from dietcoke_nb.support.protocols import Reply, Request
 
 KEY = "sk-made-up-for-this-test"
 

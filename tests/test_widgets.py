@@ -5,7 +5,7 @@ import pytest
 from fakes import Fake, fake_vqa, write_quiz
 
 import dietcoke_nb as dc
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.runs import run
 
 
 def find(widget, kind):
@@ -50,11 +50,11 @@ def test_every_sentence_can_be_deleted(asked):
     assert explorer.result.answer and not any(c.context for c in explorer.result.candidates)
 
 
-def test_changing_attribution_writes_no_text_again(asked):
+def test_changing_the_equation_calls_no_model(asked):
     explorer, model = asked
     before = explorer.result.candidates[0].relevance
     explorer.controls.choices["normalise"].value = "softmax"
-    assert {method for method, _ in model.calls} == {"trace"} and explorer.result.candidates[0].relevance != before
+    assert not model.calls and explorer.result.candidates[0].relevance != before
 
 
 def test_strategies_switch_off_and_errors_show(asked):

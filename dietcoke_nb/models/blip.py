@@ -6,7 +6,6 @@
 __all__ = ['Blip', 'GuidedBlip']
 
 # %% ../../nbs/models/blip.ipynb #b213dd8c
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -14,13 +13,15 @@ from typing import Any
 
 import torch
 import transformers
+from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
 
-from ..core import Photo, Question, Request, Trace, View
 from ._engine.calls import Seeded
 from ._engine.decoder import to_numpy
 from ._hub import Pretrained
+from ..support.protocols import Request, Trace, View
+from ..support.values import Photo, Question
 
 _LEAD = "a picture of"
 
@@ -31,7 +32,7 @@ class _Tower(Pretrained):
         for module in self.model.vision_model.modules():
             if isinstance(module, torch.nn.LayerNorm):
                 module.eps = 1e-6
-        self._seen: OrderedDict[str, Tensor] = OrderedDict()
+        self._seen: LRUCache[str, Tensor] = LRUCache(128)
         return self._text_parts(transformers.AutoProcessor.from_pretrained)
 
     @torch.no_grad()
@@ -42,8 +43,6 @@ class _Tower(Pretrained):
             image = photo.image.resize((side, side), Image.Resampling.BICUBIC)
             pixels = processor(images=image, return_tensors="pt").pixel_values.to(self.model.device, self.model.dtype)
             self._seen[photo.digest] = self.model.vision_model(pixel_values=pixels).last_hidden_state[0]
-            if len(self._seen) > 128:
-                self._seen.popitem(last=False)
         return self._seen[photo.digest]
 
     def _look(self, view: View) -> Tensor:

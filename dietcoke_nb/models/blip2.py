@@ -13,10 +13,10 @@ from typing import Any
 
 import transformers
 
-from .._text import first_sentence
-from ..core import Reply, Request, View
 from ._engine.calls import Seeded, end_tokens
 from ._hub import Pretrained
+from ..support.protocols import Reply, Request, View
+from ..support.text._sentences import first_sentence
 
 # %% ../../nbs/models/blip2.ipynb #14f51147
 def _task(model_type: str, subject: str) -> tuple[str, str]:

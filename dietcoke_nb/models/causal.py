@@ -12,23 +12,24 @@ from typing import Any
 
 import transformers
 
-from ..core import Chat, Layers, Reply, Request, Trace
 from ._engine.calls import branch_rows, decoder_for, generate_rows, score_rows, trace_rows
 from ._engine.decoder import Decoder, Row
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
+from ..support.protocols import Reply, Request, Trace
+from ..support.values import Chat, Layers
 
 # %% ../../nbs/models/causal.ipynb #37353742
 def _messages(chat: Chat) -> list[dict[str, str]]:
     return [{"role": ("user", "assistant")[i % 2], "content": turn} for i, turn in enumerate(chat)]
 
 
-def _tokenise(tokenizer: Any, prompt: str | Chat) -> list[int]:
+def tokenise(tokenizer: Any, prompt: str | Chat) -> list[int]:
     if isinstance(prompt, str):
         return list(tokenizer(prompt, verbose=False).input_ids)
     if not tokenizer.chat_template:
         lines = [f"{m['role'].capitalize()}: {m['content']}" for m in _messages(prompt)]
-        return _tokenise(tokenizer, "\n".join([*lines, "Assistant:"]))
+        return tokenise(tokenizer, "\n".join([*lines, "Assistant:"]))
     text = tokenizer.apply_chat_template(_messages(prompt), tokenize=False, add_generation_prompt=True)
     return list(tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
 
@@ -37,10 +38,10 @@ def _window(config: Any) -> int | None:
     return getattr(config.get_text_config(), "max_position_embeddings", None)
 
 
-def _split(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[int], tuple[tuple[int, int], ...]]:
+def split_pair(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[int], tuple[tuple[int, int], ...]]:
     tokenizer, window = lm.tokenizer, _window(lm._config)  # a continuation ends where the window does
     whole = tokenizer(prompt + continuation, return_offsets_mapping=True, verbose=False)
-    same = [a == b for a, b in zip(_tokenise(tokenizer, prompt), whole.input_ids[:-1], strict=False)]
+    same = [a == b for a, b in zip(tokenise(tokenizer, prompt), whole.input_ids[:-1], strict=False)]
     shared = [*same, False].index(False)
     return Row(whole.input_ids[:shared]), whole.input_ids[shared:window], tuple(whole.offset_mapping[:shared])
 
@@ -65,25 +66,25 @@ class CausalLM(Pretrained):
     def fits(self, request: Request) -> bool:
         "Whether the prompt and its reply fit the context window."
         window = _window(self._config)
-        return not window or len(_tokenise(self.tokenizer, request.prompt)) + request.max_tokens <= window
+        return not window or len(tokenise(self.tokenizer, request.prompt)) + request.max_tokens <= window
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         "A reply to each request."
-        rows = [Row(_tokenise(self.tokenizer, request.prompt)) for request in requests]
+        rows = [Row(tokenise(self.tokenizer, request.prompt)) for request in requests]
         return generate_rows(self._decoder, rows, requests, self.tokenizer)
 
     def suggest_after(self, prompts: Sequence[str]) -> list[list[str]]:
         "Up to three short continuations of each prompt, each with another first token."
-        return branch_rows(self._decoder, [Row(_tokenise(self.tokenizer, p)) for p in prompts], self.tokenizer, 3)
+        return branch_rows(self._decoder, [Row(tokenise(self.tokenizer, p)) for p in prompts], self.tokenizer, 3)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         "The log-probability of each continuation after its prompt."
-        parts = [_split(self, *pair) for pair in pairs]
+        parts = [split_pair(self, *pair) for pair in pairs]
         return score_rows(self._decoder, [part[0] for part in parts], [part[1] for part in parts])
 
-    def trace(self, pairs: Sequence[tuple[str, str]], layers: Layers) -> Iterator[Trace]:
-        "How each continuation's tokens attend to its prompt, and the gradient of their probabilities."
+    def trace(self, pairs: Sequence[tuple[str, str]], layers: Layers, logit: bool = False) -> Iterator[Trace]:
+        "How each continuation's tokens attend to its prompt, and the gradient of their probabilities or logits."
         for start in range(0, len(pairs), 64):  # traces are large: hand them over as they come
-            rows, targets, offsets = zip(*(_split(self, *p) for p in pairs[start : start + 64]), strict=True)
-            for found, spans in zip(trace_rows(self._decoder, rows, targets, layers), offsets, strict=True):
+            rows, targets, offsets = zip(*(split_pair(self, *p) for p in pairs[start : start + 64]), strict=True)
+            for found, spans in zip(trace_rows(self._decoder, rows, targets, layers, logit), offsets, strict=True):
                 yield Trace(found[0], found[1], spans)

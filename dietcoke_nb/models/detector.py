@@ -13,9 +13,9 @@ from typing import Any
 import torch
 import transformers
 
-from ..core import Photo, Region
 from ._engine.cores import CORES
 from ._hub import Pretrained
+from ..support.values import Photo, Region
 
 # %% ../../nbs/models/detector.ipynb #016f9326
 class ObjectDetector(Pretrained):

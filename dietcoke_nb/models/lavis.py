@@ -20,9 +20,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._calls import remember
-from .._text import img2llm_scene
-from ..core import ModelError, Question, Scene
+from ..support._cache import cache_folder
+from ..support._calls import remember
+from ..support.text._sentences import img2llm_scene
+from ..support.values import ModelError, Question, Scene
 
 # %% ../../nbs/models/lavis.ipynb #bf440b82
 def _stop(process: "subprocess.Popen[bytes]") -> None:
@@ -70,8 +71,7 @@ class _Worker:
 # %% ../../nbs/models/lavis.ipynb #6f7eb258
 def default_environment() -> Path:
     "Where `dietcoke setup-lavis` puts LAVIS: `DIETCOKE_LAVIS`, or the cache folder."
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("DIETCOKE_LAVIS") or cache / "dietcoke-nb" / "lavis")
+    return Path(os.environ.get("DIETCOKE_LAVIS") or cache_folder() / "lavis")
 
 
 class Lavis:

@@ -19,9 +19,10 @@ import torch
 import transformers
 from torch import Tensor
 
-from ..core import ModelError, Reply, Request
 from ._engine.calls import out_of_memory
 from ._hub import Pretrained, announce, files_revision, loading
+from ..support.protocols import Reply, Request
+from ..support.values import ModelError
 
 # %% ../../nbs/models/seq2seq.ipynb #eb027f47
 def _load_checkpoint(model: Any, source: str) -> None:
@@ -101,11 +102,11 @@ def _write(model: Any, prompts: Sequence[list[int]], most: int, beams: int) -> l
     return list(model.generate(**inputs, max_new_tokens=most, num_beams=beams, do_sample=False).tolist())
 
 
-def _text(request: Request) -> str:
+def prompt_text(request: Request) -> str:
     return request.prompt if isinstance(request.prompt, str) else "\n".join(request.prompt)
 
 
-def _reply(tokenizer: Any, ids: list[int], request: Request) -> Reply:
+def read_reply(tokenizer: Any, ids: list[int], request: Request) -> Reply:
     "`ids` begin with the decoder's start token."
     kept = ids[1 : 1 + request.max_tokens]
     ended = tokenizer.eos_token_id in kept
@@ -144,7 +145,7 @@ class Seq2SeqLM(Pretrained):
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         "A reply to each request."
-        prompts = [self._tokenizer(_text(request), verbose=False).input_ids for request in requests]
+        prompts = [self._tokenizer(prompt_text(request), verbose=False).input_ids for request in requests]
         waiting = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
         replies: dict[int, Reply] = {}
         while waiting:
@@ -152,7 +153,9 @@ class Seq2SeqLM(Pretrained):
             try:
                 most = max(requests[i].max_tokens for i in batch)
                 written = _write(self.model, [prompts[i] for i in batch], most, self._beams)
-                replies |= {i: _reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)}
+                replies |= {
+                    i: read_reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)
+                }
                 waiting = waiting[len(batch) :]
             except (RuntimeError, MemoryError) as error:
                 if not out_of_memory(error) or len(batch) == 1:

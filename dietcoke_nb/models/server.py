@@ -14,8 +14,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from .._text import first_line
-from ..core import DietCokeError, InputError, ModelError, Reply, Request
+from ..support.protocols import Reply, Request
+from ..support.text._sentences import first_line
+from ..support.values import DietCokeError, InputError, ModelError
 
 _Item = TypeVar("_Item")
 _Output = TypeVar("_Output")

@@ -7,8 +7,7 @@ __all__ = ['VLM']
 
 # %% ../../nbs/models/vlm.ipynb #d786805e
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,9 +16,6 @@ import torch
 import transformers
 from torch import Tensor
 
-from .._codec import fingerprint
-from .._text import SENTENCE_END, first_sentence
-from ..core import _BLANK, Array, ModelError, Photo, Question, Reply, Request, Trace, View
 from dietcoke_nb.models._engine.calls import (
     branch_rows,
     decoder_for,
@@ -31,14 +27,18 @@ from dietcoke_nb.models._engine.calls import (
 from ._engine.decoder import Decoder, Row
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
+from ..support._codec import fingerprint
+from ..support.protocols import Reply, Request, Trace, View
+from ..support.text._sentences import SENTENCE_END, first_sentence
+from ..support.values import BLANK, Array, InputError, ModelError, Photo, Question
 
 # %% ../../nbs/models/vlm.ipynb #b5e5d020
-_Seen = OrderedDict[str, tuple[Tensor, list[int]]]  # by photo: its vectors, and the tokens of a prompt with it and "?"
-_SEEN: WeakValueDictionary[str, _Seen] = WeakValueDictionary()  # by checkpoint and precision
+# By checkpoint and precision, and then by photo: its vectors, and the tokens of a prompt with it and "?".
+_SEEN: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 class _Prompter:
-    def __init__(self, model: Any, processor: Any, seen: _Seen) -> None:
+    def __init__(self, model: Any, processor: Any, seen: MutableMapping[str, tuple[Tensor, list[int]]]) -> None:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
         self.seen = seen
         if hasattr(images := processor.image_processor, "do_image_splitting"):
@@ -68,9 +68,6 @@ class _Prompter:
             ):
                 raise ModelError("this model's image tokens do not form one square grid")
             self.seen[photo.digest] = features, ids
-            if len(self.seen) > 512:
-                self.seen.popitem(last=False)
-        self.seen.move_to_end(photo.digest)
         return self.seen[photo.digest]
 
 # %% ../../nbs/models/vlm.ipynb #ebf93d14
@@ -98,13 +95,15 @@ def _trace(decoder: Decoder, rows: Sequence[Row]) -> Iterator[Trace]:
 
 # %% ../../nbs/models/vlm.ipynb #5194f356
 _INSTRUCTION = "Give a very brief answer."
+_CAPTION = "Provide a short caption for this image."
+_OBJECT = "Describe the color, material and state of the {subject}."
 
 
-def _caption_task(view: View) -> tuple[str, str]:
+def _caption_task(view: View, whole: str, one: str) -> tuple[str, str]:
     "What the model is asked, and how its reply is made to begin."
     if view.subject:
-        return f"Describe the color, material and state of the {view.subject}.", f" The {view.subject} is"
-    return "Provide a short caption for this image.", ""
+        return one.replace("{subject}", view.subject), f" The {view.subject} is"
+    return whole, ""
 
 # %% ../../nbs/models/vlm.ipynb #b73db1a2
 class VLM(Pretrained):
@@ -112,18 +111,31 @@ class VLM(Pretrained):
 
     _auto_class, _has_int8 = "AutoModelForImageTextToText", True
 
-    def __init__(self, name: str, *, instruction: str = _INSTRUCTION, **options: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        instruction: str = _INSTRUCTION,
+        caption_prompt: str = _CAPTION,
+        object_prompt: str = _OBJECT,
+        **options: Any,
+    ) -> None:
         super().__init__(name, **options)
-        self._instruction = instruction
+        self._instruction, self._prompts = instruction, (caption_prompt, object_prompt)
+        if "{subject}" not in object_prompt:
+            raise InputError("the option object_prompt needs the field {subject}")
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         "All that this model's outputs depend on."
-        return super().identity | {"instruction": self._instruction}
+        changed = {} if self._prompts == (_CAPTION, _OBJECT) else {"prompts": list(self._prompts)}
+        return super().identity | {"instruction": self._instruction} | changed
 
     @cached_property
     def _prompter(self) -> _Prompter:
-        seen = _SEEN.setdefault(fingerprint([self.identity | {"instruction": ""}, str(self._device)]), _Seen())
+        from cachetools import LRUCache
+
+        seen = _SEEN.setdefault(fingerprint([super().identity, str(self._device)]), LRUCache(512))
         return _Prompter(self.model, self._text_parts(transformers.AutoProcessor.from_pretrained), seen)
 
     @cached_property
@@ -134,7 +146,7 @@ class VLM(Pretrained):
         return suits_tree(self._config)
 
     def _asking(self, question: Question, blind: bool = False) -> Row:
-        return _row(self._prompter, _BLANK if blind else question.photo, f"{question.text}\n{self._instruction}")
+        return _row(self._prompter, BLANK if blind else question.photo, f"{question.text}\n{self._instruction}")
 
     def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
         return generate_rows(self._decoder, rows, requests, self._prompter.tokenizer)
@@ -150,7 +162,7 @@ class VLM(Pretrained):
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
-        tasks = [_caption_task(view) for view in views]
+        tasks = [_caption_task(view, *self._prompts) for view in views]
         rows = [
             _row(self._prompter, v.photo, ask, v.patches, lead) for v, (ask, lead) in zip(views, tasks, strict=True)
         ]

@@ -8,7 +8,7 @@ __all__ = ['plot_pipeline']
 # %% ../../nbs/views/diagram.ipynb #bb6b1593
 from matplotlib.figure import Figure
 
-from .plots import _panels
+from .plots import panels
 
 _BOXES = [  # by chapter: the label, and the centre
     ("photo and\nquestion", 0, 0),
@@ -19,13 +19,14 @@ _BOXES = [  # by chapter: the label, and the centre
     ("5. objects\nand memory", 1.5, -0.85),
     ("6. rationales,\none answer", 5.3, 0),
     ("7. score", 6.25, 0),
+    ("8. weighing\nby likelihood", 4.7, -0.85),
 ]
-_ARROWS = [(0, 1), (1, 2), (1, 3), (2, 3), (0, 5), (5, 3), (3, 4), (4, 6), (6, 7)]
+_ARROWS = [(0, 1), (1, 2), (1, 3), (2, 3), (0, 5), (5, 3), (3, 4), (4, 6), (6, 7), (3, 8), (8, 7)]
 
 
 def plot_pipeline(chapter: int = 0) -> Figure:
     "The stages from photo to score, with one chapter marked."
-    figure, [ax] = _panels(1, 8.6, 1.8)
+    figure, [ax] = panels(1, 8.6, 1.8)
     ax.set(xlim=(-0.4, 6.6), ylim=(-1.25, 1.05))
     ax.axis("off")
     boxes = []

@@ -6,19 +6,20 @@
 __all__ = ['rewrite', 'Session']
 
 # %% ../../nbs/views/session.ipynb #ae75c276
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from .._calls import fits
-from ..candidates import Strategy, answer_prompts
-from ..core import Candidate, Context, InputError, Models, Prompt, Question, Recall, Request, Scene
-from ..ensemble import _scenes, strategies_of
-from ..result import Result
-from ..running._cache import CallCache
-from ..running._casting import uses_memory
-from ..running.assistant import VQA, _answer, _batch, _recall
-from ..settings import Settings
+from ..candidates import Strategy, answer_prompt, needs_captions
+from ..captions import look
+from ..runs._methods import strategies_of, uses_memory
+from ..runs._pipeline import VQA, announce_downloads, answer_batch, recall_batch
+from ..support._cache import CallCache
+from ..support._calls import fits
+from ..support.protocols import Models, Request
+from ..support.result import Result
+from ..support.settings import Settings
+from ..support.values import Candidate, Context, InputError, Prompt, Question, Recall, Scene
 
 # %% ../../nbs/views/session.ipynb #9d888d96
 def rewrite(prompt: Prompt, edits: Mapping[str, str]) -> Prompt:
@@ -35,45 +36,27 @@ def rewrite(prompt: Prompt, edits: Mapping[str, str]) -> Prompt:
         done, at = done.add(between(prompt.text[at : start - 1])).add_sentences([kept] if kept else []), end
     return done.add(between(prompt.text[at:]))
 
-# %% ../../nbs/views/session.ipynb #d4de8fa1
-@dataclass(frozen=True)
+# %% ../../nbs/views/session.ipynb #dfbf7cac
 class _Edited:
-    original: Strategy
-    edits: Mapping[str, str]
+    def __init__(self, original: Strategy, edits: Mapping[str, str]) -> None:
+        self.original, self.edits, self.name = original, edits, original.name
+        self.needs_captions, self.needs_recall = needs_captions(original), getattr(original, "needs_recall", False)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.original, name)
-
-    def propose(self, scenes: Sequence[Scene], models: Models, settings: Settings) -> list[Candidate]:
-        [scene], [first] = scenes, self.original.propose(scenes, models, settings)
+    def answer(self, scene: Scene, models: Models, settings: Settings) -> Candidate:
+        first = self.original.answer(scene, models, settings)
         if not (self.edits and first.prompt):
-            return [first]
+            return first
         prompt, model = rewrite(first.prompt, self.edits), models.need("answerer")
         if not fits(model, Request(prompt.text, settings.answer_tokens)):
             raise InputError("the edited context is too long for the model")
-        return answer_prompts([Context(scene, first.strategy, (), first.exchanges)], [prompt], model, settings)
-
-
-class _Lasting(CallCache):
-    "A cache that also keeps every output in memory, even with the disk cache off."
-
-    def __init__(self, behind: CallCache) -> None:
-        super().__init__(behind.folder)
-        self.kept: dict[str, Any] = {}
-
-    def get(self, key: str) -> Any:
-        return self.kept[key] if key in self.kept else super().get(key)
-
-    def put(self, key: str, value: Any) -> None:
-        self.kept[key] = value
-        super().put(key, value)
+        return answer_prompt(Context(scene, first.strategy, (), first.exchanges), prompt, model, settings)
 
 # %% ../../nbs/views/session.ipynb #61e612b1
 class Session:
     "One question, and the edits that were made to each strategy's sentences."
 
     def __init__(self, vqa: VQA, question: Question) -> None:
-        self.vqa, self.question, self.cache = vqa, question, _Lasting(vqa._cache)
+        self.vqa, self.question, self.cache = vqa, question, CallCache(vqa.cache.folder, lasting=True)
         self.edits: dict[str, dict[str, str]] = {}
         self.recalls: list[Recall] = []
 
@@ -87,20 +70,23 @@ class Session:
         "What is about to be computed, with the result so far. The last result is whole."
         strategies: list[Any] = [_Edited(s, self.edits.get(s.name, {})) for s in strategies_of(settings)]
         vqa = VQA(self.vqa.models, settings.change(strategies=strategies))
-        vqa._cache, question = self.cache, self.question
+        vqa.cache, question = self.cache, self.question
         so_far = Result(question=question.text, answer="", photo=question.photo)
         yield "Writing captions", so_far
-        with _batch(vqa):
-            [scene] = _scenes([question], vqa.models, vqa.settings, (), ())
+        announce_downloads(self.vqa.change(strategies=settings.strategies))
+        scene = Scene(question)
+        if any(map(needs_captions, strategies)):
+            with vqa.batch():
+                scene = look(scene, vqa.models, vqa.settings)
         so_far = replace(so_far, captions=scene.captions, patch_relevance=scene.patch_relevance)
         if uses_memory(settings):
             yield "Describing objects", so_far
-            self.recalls = self.recalls or _recall(self.vqa, [question])
+            self.recalls = self.recalls or recall_batch(self.vqa, [question])
             scene, so_far = replace(scene, recall=self.recalls[0]), replace(so_far, memory=self.recalls[0])
         for strategy in strategies:
             yield f"Answering: {strategy.name}", so_far
-            with _batch(vqa):
-                found = strategy.propose([scene], vqa.models, vqa.settings)
-            so_far = replace(so_far, candidates=(*so_far.candidates, *found))
+            with vqa.batch():
+                found = strategy.answer(scene, vqa.models, vqa.settings)
+            so_far = replace(so_far, candidates=(*so_far.candidates, found))
         yield "Explaining and choosing", so_far
-        yield "", _answer(vqa, [question], [scene.recall] if scene.recall else [])[0]
+        yield "", answer_batch(vqa, [question], [scene.recall] if scene.recall else [])[0]

@@ -13,18 +13,20 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..core import InputError
-from ..result import Result, _safe
-from ..running._finder import Finder
-from ..running.outputs import Run
-from ..running.photos import load_photo
-from ..running.scoring import GoldSource, _gold_set, _opened, score
-from .explorer import _ROW, _reporting
+from ..data._finder import Finder
+from ..data.photos import load_photo
+from ..evaluation import Metric
+from ..runs.outputs import Run
+from ..runs.scoring import GoldSource, opened, paired, score_paired
+from ..support._display import safe
+from ..support.result import Result
+from ..support.values import InputError
+from ._explorer import ROW, reporting
 
 # %% ../../nbs/views/browser.ipynb #a8e305cd
 class _Browser(w.VBox):  # type: ignore[misc]
     def __init__(
-        self, run: Run | str | Path, gold: GoldSource | None, metric: str | None, images: str | Path | None
+        self, run: Run | str | Path, gold: GoldSource | None, metric: str | Metric | None, images: str | Path | None
     ) -> None:
         self.filter, self.place = (
             w.ToggleButtons(style={"button_width": "auto"}),
@@ -34,15 +36,16 @@ class _Browser(w.VBox):  # type: ignore[misc]
         steps = {
             step: w.Button(description=name, layout={"width": "7em"}) for step, name in [(-1, "Previous"), (1, "Next")]
         }
-        super().__init__([self.filter, w.HBox([self.place, *steps.values()], layout=_ROW), self.status, self.page])
+        super().__init__([self.filter, w.HBox([self.place, *steps.values()], layout=ROW), self.status, self.page])
         self.filter.observe(lambda _: self._show(1), "value")
         self.place.observe(lambda _: self._show(), "value")
         for step, button in steps.items():
             button.on_click(lambda _, step=step: setattr(self.place, "value", self.place.value + step))
-        with _reporting(self.status):
-            self.run, answers = _opened(run, metric), _gold_set(gold) if gold else None
-            self.golds = {g.id: g for g in answers.golds} if answers else {}
-            self.marks = score(self.run, answers, metric).marks if answers else {}
+        with reporting(self.status):
+            pair = None if gold is None else paired(run, gold, metric)
+            self.run = pair.run if pair else opened(run, metric)
+            self.golds = {g.id: g for g in pair.golds} if pair else {}
+            self.marks = score_paired(pair).marks if pair else {}
             folder = Path(images or self.run.manifest.get("images", "\0"))
             self.finder = Finder(folder) if images or folder.is_dir() else None
             self.groups = _groups(self.run, self.marks)
@@ -50,7 +53,7 @@ class _Browser(w.VBox):  # type: ignore[misc]
             self.filter.value = "all"
 
     def _show(self, place: int | None = None) -> None:
-        with _reporting(self.status):
+        with reporting(self.status):
             found = self.groups[self.filter.value or "all"]
             self.place.max, self.place.value = max(1, len(found)), place or self.place.value
             self.page.value = self._html(found[self.place.value - 1]) if found else "There is no such question."
@@ -63,7 +66,7 @@ class _Browser(w.VBox):  # type: ignore[misc]
             verdict += f" Mark: {self.marks[key]:.2f}." if key in self.marks else ""
         with suppress(InputError, KeyError):
             result = replace(result, photo=load_photo(self.finder.find(self.run.images[key])) if self.finder else None)
-        return f"<div>{_safe(f'Id: {key}.{verdict}')}</div>{result._repr_html_()}"
+        return f"<div>{safe(f'Id: {key}.{verdict}')}</div>{result._repr_html_()}"
 
 # %% ../../nbs/views/browser.ipynb #7a85e482
 def _groups(run: Run, marks: dict[str, float]) -> dict[str, list[Result]]:
@@ -82,7 +85,7 @@ def browse(
     run: Run | str | Path,
     gold: GoldSource | None = None,
     *,
-    metric: str | None = None,
+    metric: str | Metric | None = None,
     images: str | Path | None = None,
 ) -> Any:
     "A widget that leafs through a run. `images` is needed only if the photos have moved."

@@ -14,18 +14,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from ..evaluation import Estimate
-from .plots import _PALETTE, _panels, _plain
+from .plots import PALETTE, panels, plain_label
 
 # %% ../../nbs/views/figures.ipynb #eb54022c
 def _bars(ax: Any, values: Mapping[tuple[str, str], Estimate], legend: bool, hues: list[str]) -> None:
     groups = list(dict.fromkeys(group for group, _ in values))
     data = {
-        "x": [_plain(x) for x, _ in values],
-        "hue": [_plain(h) for _, h in values],
+        "x": [plain_label(x) for x, _ in values],
+        "hue": [plain_label(h) for _, h in values],
         "y": [e.score for e in values.values()],
     }
-    colours = [_PALETTE[i % len(_PALETTE)] for i in range(len(hues))]
-    order = [_plain(hue) for hue in hues]
+    colours = [PALETTE[i % len(PALETTE)] for i in range(len(hues))]
+    order = [plain_label(hue) for hue in hues]
     sns.barplot(
         data,
         x="x",
@@ -51,7 +51,7 @@ def _bars(ax: Any, values: Mapping[tuple[str, str], Estimate], legend: bool, hue
 # %% ../../nbs/views/figures.ipynb #721105e4
 def plot_complementarity(missed: Mapping[tuple[str, str], Estimate]) -> Figure:
     "DietCoke's Figure 4, from `complementarity`."
-    figure, [ax] = _panels(1, 7.5, 3.3)
+    figure, [ax] = panels(1, 7.5, 3.3)
     ax.axhspan(81, 85, color="#bbbbbb", zorder=0, label="the paper's range")
     shared = {pair: Estimate(100 - e.score, 100 - e.high, 100 - e.low, e.n) for pair, e in missed.items()}
     _bars(ax, shared, True, list(dict.fromkeys(name for pair in missed for name in pair)))
@@ -61,12 +61,12 @@ def plot_complementarity(missed: Mapping[tuple[str, str], Estimate]) -> Figure:
 
 def plot_selection(given: Mapping[str, Mapping[tuple[str, bool], Estimate]]) -> Figure:
     "DietCoke's Figure 5, from each strategy's `selection_given_hits`."
-    figure, axes = _panels(len(given), 1.2 + 2.9 * len(given), 3.3, sharey=True)
+    figure, axes = panels(len(given), 1.2 + 2.9 * len(given), 3.3, sharey=True)
     for ax, (strategy, found) in zip(axes, given.items(), strict=True):
         order = [(kind, hit) for hit in (True, False) for kind in ("automatic", "mechanistic", "either")]
         bars = {(kind, "hit" if hit else "no hit"): found[kind, hit] for kind, hit in order if (kind, hit) in found}
         _bars(ax, bars, ax is axes[-1], ["hit", "no hit"])
-        ax.set_title(_plain(strategy), fontsize=10)
+        ax.set_title(plain_label(strategy), fontsize=10)
         ax.tick_params(axis="x", labelsize=9)
     axes[0].set_ylabel("% chosen as the final answer")
     return figure
@@ -80,10 +80,10 @@ def _points(ax: Any, points: Sequence[tuple[float, Estimate]], **style: Any) -> 
 
 def plot_reliability(curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
     "For each curve, groups of questions: their mean confidence, in percent, and their score."
-    figure, [ax] = _panels(1, 4.8, 4)
+    figure, [ax] = panels(1, 4.8, 4)
     ax.plot([0, 100], [0, 100], color="#999999", ls=":")
     for n, (name, points) in enumerate(curves.items()):
-        _points(ax, points, color=_PALETTE[n % 7], marker="osD^"[n % 4], label=_plain(name))
+        _points(ax, points, color=PALETTE[n % 7], marker="osD^"[n % 4], label=plain_label(name))
     ax.set(xlabel="confidence, %", ylabel="score", xlim=(0, 100), ylim=(0, 100))
     ax.legend(frameon=False)
     return figure
@@ -91,15 +91,30 @@ def plot_reliability(curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> 
 
 def plot_tradeoff(methods: Mapping[str, tuple[float, Estimate]]) -> Figure:
     "Each method's seconds a question, and its score."
-    figure, [ax] = _panels(1, 6.8, 3.6)
+    figure, [ax] = panels(1, 6.8, 3.6)
     for name, (seconds, e) in methods.items():
-        _points(ax, [(seconds, e)], color=_PALETTE[0], marker="o")
+        _points(ax, [(seconds, e)], color=PALETTE[0], marker="o")
         crowded = any(other.score > e.score and 0.8 < time / seconds < 1.25 for time, other in methods.values())
         y, offset = (e.low, -11) if crowded else (e.high, 3)
-        ax.annotate(_plain(name), (seconds, y), xytext=(0, offset), textcoords="offset points", ha="center")
+        ax.annotate(plain_label(name), (seconds, y), xytext=(0, offset), textcoords="offset points", ha="center")
     ax.set(xscale="log", xlabel="seconds a question", ylabel="score")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.margins(0.1)
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.tick_params(which="minor", labelbottom=False)
+    return figure
+
+# %% ../../nbs/views/figures.ipynb #7b9e341d
+def plot_frontier(points: Mapping[str, tuple[float, Estimate]]) -> Figure:
+    "The same on a linear scale, with a line through the points that no quicker one beats."
+    figure, [ax] = panels(1, 7.2, 3.8)
+    best: list[tuple[float, float]] = []
+    for name, (seconds, e) in sorted(points.items(), key=lambda point: point[1][0]):
+        _points(ax, [(seconds, e)], color=PALETTE[0], marker="o", ecolor="#cccccc")
+        ax.annotate(plain_label(name), (seconds, e.score), xytext=(0, -14), textcoords="offset points", ha="center")
+        if not best or e.score > best[-1][1]:
+            best.append((seconds, e.score))
+    ax.plot(*zip(*best, strict=True), color=PALETTE[1], drawstyle="steps-post", label="the frontier")
+    ax.set(xlabel="seconds a question", ylabel="score")
+    ax.legend(frameon=False, loc="lower right")
     return figure

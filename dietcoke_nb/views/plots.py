@@ -16,43 +16,44 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..core import Array, Option, Photo, Region
-
-_PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
+from ..support.values import Array, Option, Photo, Region
 
 # %% ../../nbs/views/plots.ipynb #ecf23e06
+PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
+
+
 class _Figure(Figure):
-    def _bytes(self, kind: str) -> bytes:
+    def as_bytes(self, kind: str) -> bytes:
         data = io.BytesIO()
         self.savefig(data, format=kind, dpi=100)
         return data.getvalue()
 
     def _repr_png_(self) -> bytes:
-        return self._bytes("png")
+        return self.as_bytes("png")
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
         kind = "jpeg" if self.get_label() == "photo" else "png"  # a photograph is ten times larger as a PNG
-        display({f"image/{kind}": base64.b64encode(self._bytes(kind)).decode(), "text/plain": "<Figure>"}, raw=True)
+        display({f"image/{kind}": base64.b64encode(self.as_bytes(kind)).decode(), "text/plain": "<Figure>"}, raw=True)
 
 
-def _panels(count: int, width: float, height: float, label: str = "", **options: Any) -> tuple[Figure, Any]:
+def panels(count: int, width: float, height: float, label: str = "", **options: Any) -> tuple[Figure, Any]:
     figure = _Figure(figsize=(width, height), layout="constrained")
     figure.set_label(label)
     return figure, figure.subplots(1, count, squeeze=False, **options)[0]
 
 
-def _plain(text: str, width: int = 44) -> str:
+def plain_label(text: str, width: int = 44) -> str:
     return "\n".join(textwrap.fill(line, width) for line in text.splitlines()).replace("$", r"\$")
 
 # %% ../../nbs/views/plots.ipynb #0f2aad07
 def plot_photos(photos: Mapping[str, Photo]) -> Figure:
     "Photos side by side, under their titles."
-    figure, axes = _panels(len(photos), 3.8 * len(photos), 3.1, "photo")
+    figure, axes = panels(len(photos), 3.8 * len(photos), 3.1, "photo")
     for ax, (title, photo) in zip(axes, photos.items(), strict=True):
         ax.imshow(photo.image)
-        ax.set_title(_plain(title), fontsize=10)
+        ax.set_title(plain_label(title), fontsize=10)
         ax.axis("off")
     return figure
 
@@ -67,9 +68,9 @@ def plot_patches(photo: Photo, maps: Mapping[str, Array]) -> Figure:
 
 def plot_relevance(sentences: Sequence[str], columns: Mapping[str, Sequence[float]]) -> Figure:
     "A heat map of sentences, as in DietCoke's Figure 3. Each column is shaded against its own maximum."
-    labels, values = [_plain(s, 52) for s in sentences], np.array(list(columns.values())).T
+    labels, values = [plain_label(s, 52) for s in sentences], np.array(list(columns.values())).T
     height = 0.6 + len(labels) * (0.25 + 0.15 * max(label.count("\n") + 1 for label in labels))
-    figure, [ax] = _panels(1, 4.2 + 1.15 * len(columns), height)
+    figure, [ax] = panels(1, 4.2 + 1.15 * len(columns), height)
     shade = values.clip(0) / np.maximum(values.max(axis=0), 1e-12)
     ax.imshow(shade, cmap="Blues", vmin=0, vmax=1.1, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
@@ -82,19 +83,19 @@ def plot_relevance(sentences: Sequence[str], columns: Mapping[str, Sequence[floa
             color="white" if shade[row, column] > 0.6 else "black",
         )
     ax.set_yticks(range(len(labels)), labels, fontsize=9)
-    ax.set_xticks(range(len(columns)), [_plain(name, 12) for name in columns], fontsize=9)
+    ax.set_xticks(range(len(columns)), [plain_label(name, 12) for name in columns], fontsize=9)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     return figure
 
 # %% ../../nbs/views/plots.ipynb #e7fdc6a9
 def plot_regions(photo: Photo, regions: Sequence[Region]) -> Figure:
     "Numbered boxes over the photo, with their captions below."
-    figure, [ax] = _panels(1, 6.4, 4.2 + 0.3 * len(regions), "photo")
+    figure, [ax] = panels(1, 6.4, 4.2 + 0.3 * len(regions), "photo")
     ax.imshow(photo.image)
     ax.axis("off")
     for n, region in enumerate(regions):
-        (left, top, right, bottom), colour = region.box, _PALETTE[(n + 1) % len(_PALETTE)]
-        label = _plain(f"{n + 1}. {region.caption or region.label}", 75)
+        (left, top, right, bottom), colour = region.box, PALETTE[(n + 1) % len(PALETTE)]
+        label = plain_label(f"{n + 1}. {region.caption or region.label}", 75)
         ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colour, lw=2.5, label=label))
         ax.text(left + 6, top + 6, str(n + 1), va="top", weight="bold", bbox={"color": colour, "pad": 2})
     if regions:
@@ -109,13 +110,13 @@ def plot_memory(features: Array, query: Array, chosen: Mapping[str, Sequence[int
     rest = features - np.outer(y, direction)
     rest = rest - rest.mean(axis=0)
     x = rest @ np.linalg.svd(rest, full_matrices=False)[2][0]
-    figure, axes = _panels(len(chosen), 4 * len(chosen), 4.2, sharey=True)
+    figure, axes = panels(len(chosen), 4 * len(chosen), 4.2, sharey=True)
     for ax, (mode, rows) in zip(axes, chosen.items(), strict=True):
         ax.scatter(x, y, color="#aaaaaa")
         ax.scatter([0], [1], marker="*", s=180, color="black", label="the question")
         for n, row in enumerate(rows):
-            ax.scatter(x[row], y[row], s=90, marker="Ds^v"[n % 4], color=_PALETTE[n % 7], label=_plain(labels[row]))
-        ax.set(title=_plain(f"{mode} mode"), xlabel="main direction of the remaining variance")
+            ax.scatter(x[row], y[row], s=90, marker="Ds^v"[n % 4], color=PALETTE[n % 7], label=plain_label(labels[row]))
+        ax.set(title=plain_label(f"{mode} mode"), xlabel="main direction of the remaining variance")
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False, fontsize=9)
     axes[0].set_ylabel("cosine with the question")
     return figure
@@ -123,17 +124,17 @@ def plot_memory(features: Array, query: Array, chosen: Mapping[str, Sequence[int
 # %% ../../nbs/views/plots.ipynb #e7a6f074
 def plot_options(options: Sequence[Option]) -> Figure:
     "The evidence for each option, and the probability that it led to."
-    figure, axes = _panels(3, 8.4, 1.3 + 0.28 * len(options), sharey=True)
+    figure, axes = panels(3, 8.4, 1.3 + 0.28 * len(options), sharey=True)
     rows = np.arange(len(options))
-    axes[0].plot([o.seen for o in options], rows, "o", color=_PALETTE[0])
+    axes[0].plot([o.seen for o in options], rows, "o", color=PALETTE[0])
     for row, read in enumerate(list(o.read.values()) for o in options):
         if read:
-            axes[1].plot(read, [row] * len(read), "|", color=_PALETTE[1])
-            axes[1].plot(np.mean(read), row, "o", color=_PALETTE[1])
+            axes[1].plot(read, [row] * len(read), "|", color=PALETTE[1])
+            axes[1].plot(np.mean(read), row, "o", color=PALETTE[1])
     axes[0].set(title="seen in the photo", xlabel="log-probability")
     axes[1].set(title="read in the contexts", xlabel="log-probability, and its mean")
-    axes[2].barh(rows, [o.probability for o in options], color=_PALETTE[2])
+    axes[2].barh(rows, [o.probability for o in options], color=PALETTE[2])
     axes[2].set(title="together", xlabel="probability", xlim=(0, 1))
-    axes[0].set_yticks(rows, [_plain(o.answer, 28) for o in options])
+    axes[0].set_yticks(rows, [plain_label(o.answer, 28) for o in options])
     axes[0].invert_yaxis()
     return figure

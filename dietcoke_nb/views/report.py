@@ -15,15 +15,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._codec import replacing
-from ..core import InputError
-from ..evaluation import Estimate, Gold, difference, estimate
-from ..result import _safe
-from ..running._finder import Finder
-from ..running.analysis import Analysis, analyse
-from ..running.outputs import Run
-from ..running.photos import load_photo
-from ..running.scoring import GoldSource, _gold_set
+from ..data._finder import Finder
+from ..data.photos import load_photo
+from ..evaluation import Estimate, Gold, Metric, difference, estimate
+from ..runs.analysis import Analysis, analyse
+from ..runs.outputs import Run
+from ..runs.scoring import GoldSource, gold_set
+from ..support._codec import replacing
+from ..support._display import safe
+from ..support.values import InputError
 from .figures import plot_complementarity, plot_selection
 
 _EXAMPLES = 30  # right ones, and as many wrong ones, for each run
@@ -35,7 +35,7 @@ h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details de
 # %% ../../nbs/views/report.ipynb #4700bec4
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_safe(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{safe(str(cell))}</{tag}>" for cell in cells) + "</tr>"
 
     return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
 
@@ -125,8 +125,8 @@ def _examples(a: Analysis, golds: dict[str, Gold]) -> str:
         with suppress(InputError):
             result = replace(result, photo=load_photo(finder.find(a.run.images[key])) if finder else None)
         gold = golds[key].choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(golds[key].answers))
-        title = f"{_safe(result.question)} <b>{_safe(result.answer)}</b>"
-        body = f"<p>Gold: {_safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}"
+        title = f"{safe(result.question)} <b>{safe(result.answer)}</b>"
+        body = f"<p>Gold: {safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}"
         shown.append(f"<details><summary>{title}</summary>{body}</details>")
     right = sum(got > 0 for got in a.score.marks.values())
     totals = {True: ("Right", right), False: ("Wrong", len(a.score.marks) - right)}
@@ -146,8 +146,8 @@ def _section(a: Analysis, golds: dict[str, Gold]) -> str:
     notes = ["; ".join(models), *a.score.notes, "" if a.score.delta is None else f"delta: {a.score.delta:.2f}"]
     rows = ([name, *_cells(e), gain] for name, e, gain in _parts(a))
     return (
-        f"<h2>{_safe(a.run.path.absolute().name)}</h2>"
-        + "".join(f"<p>{_safe(note)}</p>" for note in notes if note)
+        f"<h2>{safe(a.run.path.absolute().name)}</h2>"
+        + "".join(f"<p>{safe(note)}</p>" for note in notes if note)
         + _table(["", a.score.metric, "95% interval", "n", "Minus the final answer, paired"], rows)
         + (_figure_4(a) if a.missed else "")
         + (_figure_5(a) if a.selected else "")
@@ -156,10 +156,13 @@ def _section(a: Analysis, golds: dict[str, Gold]) -> str:
 
 # %% ../../nbs/views/report.ipynb #4a6b63fd
 def report(
-    runs: Sequence[Run | str | Path], gold: GoldSource, out: str | Path = "report.html", metric: str | None = None
+    runs: Sequence[Run | str | Path],
+    gold: GoldSource,
+    out: str | Path = "report.html",
+    metric: str | Metric | None = None,
 ) -> str:
     "Write the page `out` and two CSV files beside it, and return a summary as text."
-    gold, out = _gold_set(gold), Path(out)
+    gold, out = gold_set(gold), Path(out)
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     analyses, golds = [analyse(run, gold, metric) for run in runs], {g.id: g for g in gold.golds}
     named, first = [(str(a.run.path), a) for a in analyses], analyses[0].score
@@ -168,7 +171,7 @@ def report(
             name,
             a.score.metric,
             *_cells(a.score.overall),
-            _gain(a.score.marks, first.marks) * (a.score.metric == first.metric),
+            _gain(a.score.marks, first.marks) if a.score.metric == first.metric else "",
         ]
         for name, a in named
     ]

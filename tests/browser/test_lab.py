@@ -58,7 +58,7 @@ def lab(tmp_path):
 
 
 def test_upload_ask_and_delete_a_sentence(lab, tmp_path):
-    page, widget = lab("import dietcoke_nb as dc\ndc.explore()")
+    page, widget = lab("import dietcoke_nb as dc\ndc.explore(dc.load('small'))")
     photo, broken = tmp_path / "<i>$5$ cup.png", tmp_path / "broken.jpg"
     dc.sample_photo("coffee").image.save(photo)
     broken.write_text("not a photo")
@@ -101,9 +101,9 @@ def test_browse_a_run(lab, tmp_path):
         dc.sample_photo(name).image.save(tmp_path / f"{name}.png")
     rows = [f"{name},{name}.png,{question},{answer}\n" for name, (question, answer) in asked.items()]
     (tmp_path / "quiz.csv").write_text("id,image,question,answer\n" + "".join(rows))
-    code = "import dietcoke_nb as dc\nfrom dietcoke_nb.running.runs import run\n"
+    code = "import dietcoke_nb as dc\nfrom dietcoke_nb.runs.runs import run\n"
     _, widget = lab(
-        code + "dc.browse(run(dc.load(method='direct'), 'quiz.csv', out='run', progress=False), 'quiz.csv')"
+        code + "dc.browse(run(dc.load('small', method='direct'), 'quiz.csv', out='run', progress=False), 'quiz.csv')"
     )
     expect(widget).to_contain_text("Id: coffee", timeout=PATIENCE)
     widget.get_by_role("button", name="Next").click()
@@ -113,3 +113,12 @@ def test_browse_a_run(lab, tmp_path):
     expect(widget).not_to_contain_text("Id: chelsea", timeout=30_000)
     widget.get_by_role("button", name="Next").click()
     expect(widget).to_contain_text("Gold: $a$", timeout=30_000)
+
+
+def test_ask_shows_its_stages_and_then_only_the_result(lab):
+    code = "import dietcoke_nb as dc\nvqa = dc.load('small', method='standard', cache=False)\n"
+    page, _ = lab(code + f"vqa.ask(dc.sample_photo(), {QUESTION!r})")
+    output = page.locator(".jp-OutputArea").first
+    expect(output).to_contain_text("Looking at the photo…", timeout=PATIENCE)
+    expect(output.locator(".dietcoke-answer")).to_have_text(re.compile("caffeine|coffee"), timeout=PATIENCE)
+    expect(output).not_to_contain_text("…")

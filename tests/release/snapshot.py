@@ -15,9 +15,9 @@ from pathlib import Path
 from fakes import fake_vqa, noise, write_quiz
 
 import dietcoke_nb
-from dietcoke_nb.running._arguments import make_parser
-from dietcoke_nb.running.cli import main
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.app._arguments import make_parser
+from dietcoke_nb.app.cli import main
+from dietcoke_nb.runs.runs import run
 
 QUESTION = "What is near it?"
 REAL_RUN = ["run", "quiz.csv", "--out", "real-run", "--method", "direct", "--limit", "2", "--no-cache"]
@@ -41,13 +41,17 @@ def members(kind):
     return found
 
 
-def public_names():
+def public_names(old_modules=()):
     """Each public name, with its arguments if it takes any."""
-    modules = ["dietcoke_nb", *(m.name for m in pkgutil.walk_packages(dietcoke_nb.__path__, "dietcoke_nb."))]
+    modules = [
+        "dietcoke_nb",
+        *old_modules,
+        *(m.name for m in pkgutil.walk_packages(dietcoke_nb.__path__, "dietcoke_nb.")),
+    ]
     found = {}
-    for module in (import_module(name) for name in modules if "._" not in name):
+    for path, module in ((name, import_module(name)) for name in modules if "._" not in name):
         for name in getattr(module, "__all__", ()):
-            value, place = getattr(module, name), f"{module.__name__}:{name}"
+            value, place = getattr(module, name), f"{path}:{name}"
             found[place] = parameters(value) if inspect.isfunction(value) else None
             if inspect.isclass(value):
                 found |= {f"{place}.{member}": taken for member, taken in members(value).items()}

@@ -2,17 +2,19 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from behaviour import behaviour
-from fakes import Fake, fake_vqa, noise
+from fakes import Fake, fake_vqa, noise, write_quiz
 from snapshot import QUESTION, REAL_RUN, flags, public_names
 
 import dietcoke_nb as dc
-from dietcoke_nb.running._folder import ADDED_SETTINGS
-from dietcoke_nb.running.outputs import open_run
-from dietcoke_nb.running.runs import run
+from dietcoke_nb.runs.outputs import open_run
+from dietcoke_nb.runs.runs import run
+from dietcoke_nb.support._old_names import ADDED_SETTINGS
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.json"))
 
@@ -59,7 +61,8 @@ def test_the_comparisons_notice_a_break():
 
 
 def test_every_public_name_takes_its_released_arguments(release):
-    today, released = public_names(), read("names.json")
+    released = read("names.json")
+    today = public_names({name.partition(":")[0] for name in released})
     assert not released.keys() - today.keys()
     assert not [name for name, old in released.items() if old and not accepts(today[name], old)]
 
@@ -103,10 +106,38 @@ def test_a_result_opens_whole(release):
     assert holds(json.loads(dc.Result.from_json(Path("result.json").read_text()).to_json()), read("result.json"))
 
 
-def test_a_cache_answers_without_a_model(release):
-    result = fake_vqa("dietcoke", model=(model := Fake()), cache="cache").ask(noise(0), QUESTION)
-    assert holds(json.loads(result.to_json()), read("result.json")) and not model.calls
+def test_a_cache_spares_every_call_but_the_traces(release):
+    result = fake_vqa("dietcoke", model=(model := Fake()), cache="cache", **ADDED_SETTINGS).ask(noise(0), QUESTION)
+    assert holds(json.loads(result.to_json()), read("result.json"))
+    assert {method for method, _ in model.calls} == {"trace"}
 
 
 def test_every_method_and_batch_function_gives_what_it_gave(release):
     assert behaviour(**ADDED_SETTINGS) == read("behaviour.json")
+
+
+def test_old_paths_work_in_every_form_of_import():
+    code = (
+        "import dietcoke_nb as dc; dc.running.assistant.load, dc.core.Example, dc.settings.METHODS;"
+        "from dietcoke_nb.running import runs; import dietcoke_nb.views.explorer as e; e.explore, runs.run;"
+        "from dietcoke_nb.ensemble import *; from dietcoke_nb.core import *; answer_questions, Reply, Scene"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_old_run_refuses_a_new_setting_that_is_named(release):
+    with pytest.raises(dc.InputError, match="by_letter was false"):
+        run(fake_vqa(by_letter=True), "quiz.csv", out="dietcoke-run", progress=False)
+
+
+def test_an_old_run_whose_file_has_an_index_column_keeps_its_numbers(tmp_path):
+    quiz = write_quiz(tmp_path, 3)
+    quiz.write_text(quiz.read_text().replace("id,", "ignored,"))
+    run(fake_vqa(), quiz, out=tmp_path / "run", limit=2, progress=False)
+    quiz.write_text(quiz.read_text().replace("ignored,", "index,"))
+    assert list(run(fake_vqa(), quiz, out=tmp_path / "run", progress=False).answers) == ["1", "2", "3"]
+
+
+def test_a_command_with_a_memory_file_and_no_method_still_uses_it(tmp_path):
+    today, small = dc.load(memory=tmp_path / "m.npz"), dc.load("small")
+    assert today.settings.strategies == small.settings.strategies and today.models.probe.name == small.models.probe.name

@@ -17,11 +17,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core import Array, Layers, ModelError, Reply, Request
 from .decoder import Decoder, Row, to_numpy
 from .int8 import is_quantised
 from .padded import PaddedDecoder
 from .tree import TreeDecoder, suits_tree
+from ...support.protocols import Reply, Request
+from ...support.values import Array, Layers, ModelError
 
 Output = TypeVar("Output")
 

@@ -16,8 +16,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ...core import Array, InputError, Layers
 from .prefixes import Prefixes
+from ...support.values import Array, InputError, Layers
 
 # %% ../../../nbs/models/engine/decoder.ipynb #f78ebe5f
 @dataclass(frozen=True)

@@ -8,9 +8,12 @@ __all__ = ['int8_kernel', 'int8_is_quick', 'Int8Linear', 'quantise', 'is_quantis
 # %% ../../../nbs/models/engine/int8.ipynb #d9e99d99
 import ctypes
 import mmap
+import shutil
 import sys
 import warnings
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from .kernels import FrozenLinear, release_memory
+from ...support._codec import replacing
 
 # %% ../../../nbs/models/engine/int8.ipynb #12013440
 @cache
@@ -146,6 +150,22 @@ def int8_is_quick() -> bool:
     "Whether this processor has vector instructions for the kernels. They would run without, but slowly."
     return torch.backends.cpu.get_cpu_capability().startswith("AVX") and int8_kernel() is not None
 
+# %% ../../../nbs/models/engine/int8.ipynb #f6fa1cfc
+def _kept_weights(weights: list[Tensor], pairs: bool, file: Path | None) -> tuple[Tensor, Tensor]:
+    count, width = sum(map(len, weights)), weights[0].shape[1]
+    if file and file.exists() and file.stat().st_size == count * (width + 4):
+        kept = np.memmap(file, np.int8, "c")
+        integers, scales = kept[: count * width].reshape(count, width), kept[count * width :].copy().view(np.float32)
+        return torch.from_numpy(integers), torch.from_numpy(scales)
+    rounded = _rounded_weights(weights, pairs)
+    if file:
+        with suppress(OSError):  # a full or read-only disk only costs time
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(file.parent).free > 5e9:
+                with replacing(file) as out:
+                    out.writelines(part.numpy().data for part in rounded)
+    return rounded
+
 # %% ../../../nbs/models/engine/int8.ipynb #3433c5b2
 def _product_in_two_bytes(rows: Tensor, integers: Tensor) -> Any:
     step = rows.abs().amax(1, keepdim=True).clamp(min=1e-300) / 127
@@ -158,10 +178,11 @@ def _product_in_two_bytes(rows: Tensor, integers: Tensor) -> Any:
 class Int8Linear(FrozenLinear):
     "One or more linear layers with the same input, as one product in 8 bits."
 
-    def __init__(self, *linears: nn.Linear) -> None:
+    def __init__(self, *linears: nn.Linear, file: Path | None = None) -> None:
         super().__init__()
         kernel, overflows = int8_kernel() or (_OneDNN, False)
-        integers, self.scales = _rounded_weights([linear.weight for linear in linears], overflows)
+        file = file and file.with_name(f"{file.name}.{'narrow' if overflows else 'full'}")
+        integers, self.scales = _kept_weights([linear.weight for linear in linears], overflows, file)
         self.kernel = kernel(integers, self.scales)
         self.weight = torch.empty(0, dtype=torch.int8)  # some models ask a layer for its weight's type
         self.bias = None if linears[0].bias is None else torch.cat([linear.bias.float() for linear in linears])
@@ -184,9 +205,9 @@ class Int8Linear(FrozenLinear):
 
 # %% ../../../nbs/models/engine/int8.ipynb #56bf2c67
 class _Joined(nn.Module):
-    def __init__(self, linears: list[nn.Linear]) -> None:
+    def __init__(self, linears: list[nn.Linear], file: Path | None) -> None:
         super().__init__()
-        self.whole, self.sizes = Int8Linear(*linears), [linear.out_features for linear in linears]
+        self.whole, self.sizes = Int8Linear(*linears, file=file), [linear.out_features for linear in linears]
         self.waiting: dict[int, tuple[Tensor, Tensor]] = {}  # for each share: its input and its output
 
     def forward(self, x: Tensor, index: int) -> Tensor:
@@ -235,13 +256,14 @@ def _hand_back(weight: Tensor) -> None:
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(0, length)), mmap.MADV_DONTNEED)
 
 
-def _round_layers(parent: nn.Module, owners: list[int]) -> None:
+def _round_layers(parent: nn.Module, place: str, owners: list[int], folder: Path | None) -> None:
     for names in _siblings(parent):
         linears = [getattr(parent, name) for name in names]
+        file = folder and folder / f"{place}.{names[0]}".lstrip(".")
         if len(names) == 1:
-            setattr(parent, names[0], Int8Linear(*linears))
+            setattr(parent, names[0], Int8Linear(*linears, file=file))
         else:
-            joined = _Joined(linears)
+            joined = _Joined(linears, file)
             for index, name in enumerate(names):
                 setattr(parent, name, _Share(joined, index))
         for linear in linears:
@@ -249,11 +271,11 @@ def _round_layers(parent: nn.Module, owners: list[int]) -> None:
                 _hand_back(linear.weight)
 
 
-def quantise(model: Any) -> Any:
+def quantise(model: Any, folder: Path | None = None) -> Any:
     "Swap the linear layers of a CPU model for 8-bit ones, which uses their weights up. The rest becomes float32."
     owners = [weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False)]
-    for module in [module for module in model.modules() if type(module) is not nn.Linear]:
-        _round_layers(module, owners)
+    for place, module in [named for named in model.named_modules() if type(named[1]) is not nn.Linear]:
+        _round_layers(module, place, owners, folder)
         if hasattr(module, "act_fn"):
             module.act_fn = _WholeRows(module.act_fn)
         if type(module) is nn.Embedding:

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
-from ...core import Array, Layers
 from .decoder import Decoder, Row, eager_attention, pick_layers, precise, to_numpy
+from ...support.values import Array, Layers
 
 KV = list[tuple[Tensor, Tensor]]  # for each layer, keys and values as [1, head, token, channel]
 

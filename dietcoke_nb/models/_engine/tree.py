@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core import Array, Layers
 from .attention import Path, Piece, Reading, Tracing
 from .decoder import Decoder, Row, pick_layers, precise, to_numpy
+from ...support.values import Array, Layers
 
 _PASS, _GUESSES = 384, 6  # tokens in a full pass, and in one that is not much slower than a single token
 
