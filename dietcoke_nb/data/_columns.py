@@ -25,7 +25,7 @@ _NAMES = {
     "id": "questionid qid id index",
     "question": "question questions questiontext text",
     "image": "image images imagepath imagefile imagefilename imagename photo picture img filename file path imageid",
-    "answers": "directanswers answers answer goldanswer correctanswer label",
+    "answers": "directanswers answers answer goldanswer correctanswer",
     "choices": "choices options",
     "prediction": "prediction answer directanswer multiplechoice",
     "position": "correctchoiceidx",
@@ -98,13 +98,19 @@ class Fields:
     def texts(self, meaning: str) -> tuple[str, ...]:
         "The entries of a list. An empty choice keeps its place, so that letters and positions still count."
         values = [self.record[column] for column in find_columns(self.header, meaning)]
-        if values and isinstance(values[0], list):
-            values = [*values[0], *values[1:]]
+        is_list = bool(values) and isinstance(values[0], list)
+        if is_list:
+            values = [*values[0], *filter(None, values[1:])]
         elif len(values) == 1 and isinstance(values[0], str):
             values = _split_cell(values[0], "|;," if meaning == "choices" else "|;")
         values = [value.get("answer") if type(value) is dict else value for value in values]
-        texts = [value if type(value) is str else _scalar(value, meaning) for value in values]
-        return tuple(texts if meaning == "choices" else filter(str.strip, texts))
+        texts = [
+            value if type(value) is str else _scalar(value, meaning)
+            for value in values
+            if value is not None or meaning == "choices"
+        ]
+        keeps_blanks = meaning == "choices" or (is_list and any(map(str.strip, texts)))  # VQA counts a blank annotator
+        return tuple(texts if keeps_blanks else filter(str.strip, texts))
 
     def flag(self, name: str, default: bool) -> bool:
         "A column of true and false, however they are written."

@@ -18,7 +18,7 @@ from typing import IO, TextIO
 
 from ..support.values import InputError
 
-# %% ../../nbs/data/decoding.ipynb #7955c1c6
+# %% ../../nbs/data/decoding.ipynb #3dd3a967
 MAX_BYTES = 2**30
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 
@@ -39,7 +39,7 @@ def check_size(size: int, path: Path) -> None:
         limit = f"larger than the limit of {MAX_BYTES // 2**20:,} MiB"
         raise InputError(f"{path}: it is {limit}; split it, or save it as Parquet, CSV or JSON Lines")
 
-
+# %% ../../nbs/data/decoding.ipynb #fe127869
 def _encoding_of(file: IO[bytes], path: Path, named: str | None) -> str:
     import chardet
 

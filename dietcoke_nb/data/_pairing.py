@@ -15,7 +15,7 @@ from ._finder import photo_key
 from .datasets import Item
 from ..support.values import InputError
 
-# %% ../../nbs/data/pairing.ipynb #917f0bca
+# %% ../../nbs/data/pairing.ipynb #f8255e0c
 def _text(item: Item) -> str:
     return " ".join(unicodedata.normalize("NFC", item.question).casefold().split())
 
@@ -30,19 +30,31 @@ def _agree(ours: Item, theirs: Item) -> bool:
     return photo_key(ours.image) == photo_key(theirs.image) and same_folders
 
 
+def _by_question(asked: Mapping[str, Item], gold: Mapping[str, Item]) -> dict[str, str]:
+    has_photos = all(item.image for side in (asked, gold) for item in side.values())
+
+    def label(item: Item) -> tuple[str, str]:
+        return _text(item), photo_key(item.image) if has_photos else ""
+
+    free: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for key, item in gold.items():
+        if item.question:
+            free[label(item)].append(key)
+    found = {}
+    for key, item in asked.items():
+        if other := next((other for other in free[label(item)] if _agree(item, gold[other])), None):
+            found[key] = other
+            free[label(item)].remove(other)
+    return found
+
+# %% ../../nbs/data/pairing.ipynb #98800efb
 def pair_up(asked: Mapping[str, Item], gold: Mapping[str, Item], has_ids: bool) -> tuple[dict[str, str], list[str]]:
     "For each of the `asked` ids that has one, the id of its gold row. And notes."
     pairs = {key: key for key in asked if key in gold and _agree(asked[key], gold[key])}
-    free: dict[str, list[str]] = defaultdict(list)
-    for key, item in gold.items():
-        if key not in pairs and item.question:
-            free[_text(item)].append(key)
-
-    moved = {}
-    for key, item in asked.items():
-        if key not in pairs and (found := [other for other in free[_text(item)] if _agree(item, gold[other])]):
-            moved[key] = found[0]
-            free[_text(item)].remove(found[0])
+    moved = _by_question(
+        {k: item for k, item in asked.items() if k not in pairs},
+        {k: item for k, item in gold.items() if k not in pairs},
+    )
     taken = set(moved.values())
     reworded = [key for key in asked if key in gold and key not in pairs and key not in moved and key not in taken]
 

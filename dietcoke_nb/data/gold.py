@@ -18,6 +18,7 @@ from ._tables import Table, path_of, read_records
 from .datasets import Item, kind_of, parse_all, peek, raise_first
 from ..evaluation import Gold
 from ..support.text._replies import by_letter
+from ..support.text._spelling import match_key
 from ..support.values import InputError
 
 # %% ../../nbs/data/gold.ipynb #9f70c474
@@ -34,8 +35,12 @@ class GoldSet:
 
 # %% ../../nbs/data/gold.ipynb #4f75a329
 def _by_text(gold: Gold, choices: Sequence[str]) -> str | None:
-    said = [answer.strip().casefold() for answer in gold.answers]
-    return next((choice for choice in choices if choice.strip().casefold() in said), None)
+    for key in (str.casefold, match_key):
+        said = [key(answer.strip()) for answer in gold.answers]
+        for choice in choices:
+            if key(choice.strip()) in said:
+                return choice
+    return None
 
 
 def _base_of(positions: Sequence[tuple[int, int]], where: str) -> int:

@@ -59,7 +59,7 @@ def _recorded(folder: Path, results: Journal, images: str) -> dict[str, _Row]:
         rows[key] |= {"choices": result["choices"], **_photo(rows[key]["image"], finder, {})}
     return rows
 
-# %% ../../nbs/runs/rows.ipynb #a05d7527
+# %% ../../nbs/runs/rows.ipynb #b51121f8
 def _first_difference(before: dict[str, _Row], now: dict[str, _Row], changed: dict[str, str]) -> tuple[str, str]:
     old, new = ([key for key, row in rows.items() if row.get("photo", True)] for rows in (before, now))
     for was, key in zip(old, new, strict=False):
@@ -69,7 +69,7 @@ def _first_difference(before: dict[str, _Row], now: dict[str, _Row], changed: di
             return key, changed.get(key) or ("it moved" if key in before else "it is new")
     return "", ""
 
-
+# %% ../../nbs/runs/rows.ipynb #cf9e2a0e
 def reconcile(
     folder: Path, items: Sequence[Item], finder: Finder, results: Journal, images: str, in_order: bool
 ) -> tuple[Journal, set[str]]:

@@ -81,7 +81,7 @@ class _Importer(Loader):
         names = {name: getattr(home, name) for home in homes for name in home.__all__}
         vars(module).update(names, __all__=list(names), __getattr__=lambda name: moved_module(f"{old}.{name}"))
 
-# %% ../../nbs/support/old_names.ipynb #ee5ea4f9
+# %% ../../nbs/support/old_names.ipynb #e5674616
 def _over(one: Callable[..., Any], arguments: str) -> Callable[..., list[Any]]:
     "A function with these `arguments` that maps `one` over the first, or over those that end in a star."
     names = [name.rstrip("*") for name in arguments.split()]
@@ -116,7 +116,7 @@ def _answer_questions(
     scenes = [Scene(q, recall=recalls[i] if recalls else None, shots=tuple(shots)) for i, q in enumerate(questions)]
     return each(lambda scene: import_module("dietcoke_nb.runs._methods").answer_scene(scene, models, settings), scenes)
 
-
+# %% ../../nbs/support/old_names.ipynb #ae168767
 def _renamed() -> dict[str, Any]:
     return {
         "captions.write_captions": _over(guided_captions, "questions captioner settings"),
