@@ -39,7 +39,7 @@ notebooks outputs: .venv/.development
 # Runs every cell of a study, or of all of them. One whose records are whole only scores them again.
 study: .venv/.development
 	@for path in $(if $(NAME),nbs/studies/$(NAME).ipynb,$(wildcard nbs/studies/*.ipynb)); do \
-	  echo "$$path"; $(BIN)/jupyter execute --log-level ERROR "$$path" || exit 1; \
+	  echo "$$path"; $(BIN)/jupyter execute "$$path" || exit 1; \
 	done
 
 export: .venv/.development

@@ -36,6 +36,7 @@ website:
           - 06_ensemble.ipynb
           - 07_evaluation.ipynb
           - 08_evidence.ipynb
+          - 09_documents.ipynb
       - section: Guides
         contents:
           - views/explorer.ipynb
@@ -58,12 +59,16 @@ website:
             contents: support/text/*
           - section: Data
             contents: data/*
+          - section: Documents
+            contents: data/documents/*
           - section: Runs
             contents: runs/*
           - section: App
             contents: app/*
           - section: Back ends
             contents: models/*
+          - section: Servers
+            contents: models/servers/*
           - section: Engine
             contents: models/engine/*
           - section: Views

@@ -19,7 +19,15 @@ from .captions import guided_captions
 from .knowledge import know
 from .support._calls import call, fitted
 from .support._each import each, stage
-from .support.protocols import AnswerScorer, Generator, Models, Request, Responder, can_score, offers
+from dietcoke_nb.support.protocols import (
+    AnswerScorer,
+    Generator,
+    Models,
+    ReplyScorer,
+    Request,
+    can_score,
+    offers,
+)
 from .support.settings import Settings
 from .support.text._replies import STOPS, clean_answer, named_choice
 from .support.text._templates import Template, context_of
@@ -141,7 +149,7 @@ _LETTER_REPLY = Template("letter_reply", " Answer: {answer}")
 
 def asks_by_letter(question: Question, vlm: object, settings: Settings) -> bool:
     "Whether the vision-language model is to pick a letter."
-    return settings.by_letter and 0 < len(question.choices) <= 26 and offers(vlm, Responder)
+    return settings.by_letter and 0 < len(question.choices) <= 26 and offers(vlm, ReplyScorer)
 
 
 @stage("Looking at the photo")

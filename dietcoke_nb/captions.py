@@ -25,10 +25,12 @@ from dietcoke_nb.support.protocols import (
     Request,
     Trace,
     View,
+    can_trace,
     offers,
 )
 from .support.settings import Settings
 from .support.text._phrases import find_phrases
+from .support.text._premises import is_plural
 from .support.text._sentences import as_sentence
 from .support.text._templates import Template
 from .support.values import Array, Example, Photo, Question, Scene
@@ -77,7 +79,7 @@ def draw_caption(photo: Photo, relevance: Array | None, seed: int, captioner: Ca
 def guided_captions(question: Question, captioner: Captioner, settings: Settings) -> Scene:
     "The question, with captions of the patches that it is about."
     relevance, rows = None, []
-    if offers(captioner, PatchTracer):
+    if can_trace(captioner, PatchTracer):
         relevance = patch_relevance(call(captioner, "trace_patches", question)).round(6)
         rows = relevance.tolist()
 
@@ -164,10 +166,9 @@ def collect_pairs(answers: Sequence[Example], count: int, writer: Generator, set
 # %% ../nbs/01_captions.ipynb #e610a3a2
 def presence_pair(caption: str, thing: str, present: bool = True) -> Example:
     "A yes-or-no pair about whether `thing` is in the picture."
-    if re.search(r"[^siu]s$|men$|people$|children$", thing):
+    opening = "Is there an" if thing[0] in "aeiou" else "Is there a"
+    if is_plural(thing):
         opening = "Are there"
-    else:
-        opening = "Is there an" if thing[0] in "aeiou" else "Is there a"
     return Example(caption, f"{opening} {thing} in the picture?", "yes" if present else "no")
 
 # %% ../nbs/01_captions.ipynb #bac51bb7

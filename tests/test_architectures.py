@@ -12,8 +12,9 @@ import dietcoke_nb as dc
 from dietcoke_nb.bench._plain import PlainLM, PlainVLM
 from dietcoke_nb.models._engine.padded import PaddedDecoder
 from dietcoke_nb.models._engine.tree import TreeDecoder
+from dietcoke_nb.models._vision_prompts import INSTRUCTION
 from dietcoke_nb.models.causal import CausalLM, tokenise
-from dietcoke_nb.models.vlm import _INSTRUCTION, VLM
+from dietcoke_nb.models.vlm import VLM
 from dietcoke_nb.support.protocols import Request, View
 
 SHARED = "A red cup stands on a saucer, next to a silver spoon. "  # longer than the sliding windows
@@ -137,7 +138,7 @@ def test_a_long_prompt_loses_pairs_and_captions_but_not_the_question(tmp_path):
 def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     folder, question = make(tmp_path), dc.Question(dc.load_photo(noise(1, 40)), "What is it?")
     ours, plain = VLM(folder), PlainVLM(folder, packed=False)
-    stock = plain.model.base_model(**plain._prompter.inputs(question.photo, f"{question.text}\n{_INSTRUCTION}"))
+    stock = plain.model.base_model(**plain._prompter.inputs(question.photo, f"{question.text}\n{INSTRUCTION}"))
     np.testing.assert_allclose(ours.embed([question])[0], stock.last_hidden_state[0, -1].cpu(), atol=1e-4)
     views = [View(question.photo), View(question.photo, (1, 5, 9), 3), View(question.photo, subject="cup")]
     assert ours.caption(views) == plain.caption(views)

@@ -29,6 +29,7 @@ CHAPTERS = [
     "ensemble",
     "evaluation",
     "evidence",
+    "documents",
 ]
 
 

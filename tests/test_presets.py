@@ -2,19 +2,23 @@
 
 import json
 import pickle
+import warnings
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import tiny
 import torch
 import transformers as T
-from fakes import noise
+from fakes import fake_vqa, noise
 from huggingface_hub import errors
 
 import dietcoke_nb as dc
-from dietcoke_nb.models import _hub
+from dietcoke_nb.models import _hub, seq2seq
+from dietcoke_nb.models.blip import Blip
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
+from dietcoke_nb.runs._pipeline import announce_downloads
 from dietcoke_nb.support.protocols import Request, View
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model wrote no usable", "ignore:a prompt was too long")
@@ -104,8 +108,13 @@ def test_arguments_override_toml_which_overrides_the_preset(zoo, tmp_path):
 
 
 def test_quantisation_options_reach_transformers(zoo, monkeypatch):
-    seen = {}
-    monkeypatch.setattr(T.AutoModelForCausalLM, "from_pretrained", lambda name, **k: seen.update(k) or torch.nn.ReLU())
+    seen, model = {}, T.AutoModelForCausalLM.from_pretrained(zoo.opt)
+
+    def loaded(name, **options):
+        seen.update(options)
+        return model, {"missing_keys": []}
+
+    monkeypatch.setattr(T.AutoModelForCausalLM, "from_pretrained", loaded)
     CausalLM(zoo.opt, quantization_config={"load_in_4bit": True}, device_map="auto").model
     assert seen["quantization_config"].load_in_4bit and seen["device_map"] == "auto"
     assert seen["trust_remote_code"] is False
@@ -132,11 +141,67 @@ def test_a_model_that_cannot_be_had_gives_one_line(cli, monkeypatch, kind, words
     assert (status, out, err.count("\n")) == (2, "", 1) and words in err
 
 
-def test_a_download_is_announced_with_its_size_and_fit(capsys):
-    _hub.announce("big/model", 10**8, 10**15, torch.device("cpu"))
-    assert "big/model: 0.1 GB" in (said := capsys.readouterr().err) and "will not fit" in said
+def test_a_download_is_announced_and_needs_room_on_disk(capsys):
+    _hub.announce("big/model", 10**8)
+    assert "big/model: 0.1 GB" in capsys.readouterr().err
     with pytest.raises(dc.ModelError, match="of disk"):
-        _hub.announce("big/model", 10**16, 1, torch.device("cpu"))
+        _hub.announce("big/model", 10**16)
+    both = {"model-00001-of-00002.safetensors": 3, "model-00002-of-00002.safetensors": 4, "pytorch_model.bin": 7}
+    assert (
+        _hub._weight_files(both | {"consolidated.safetensors": 7}) == 7 == _hub._weight_files({"pytorch_model.bin": 7})
+    )
+
+
+def test_the_memory_advice_adds_up_the_methods_models_in_their_own_dtype(zoo, monkeypatch):
+    size = sum(p.nbytes for p in CausalLM(zoo.opt, packed=False).model.parameters())
+    assert CausalLM(zoo.opt).to_load()[0] == pytest.approx(size, rel=0.05)  # stored in float32
+    assert CausalLM(zoo.opt, dtype="bfloat16").to_load()[0] == pytest.approx(size / 2, rel=0.05)
+    monkeypatch.setattr(_hub, "total_memory", lambda device: int(1.5 * size))
+    vqa, lm = fake_vqa(), CausalLM(zoo.opt)
+    vqa.models = replace(vqa.models, answerer=lm, explainer=lm)
+    with warnings.catch_warnings(action="error"):
+        announce_downloads(vqa)
+    vqa.models = replace(vqa.models, explainer=CausalLM(zoo.opt))
+    with pytest.warns(UserWarning, match="will not fit"):
+        announce_downloads(vqa)
+
+
+def test_bin_weights_are_not_fetched_a_second_time(zoo, monkeypatch):
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    CausalLM(zoo.opt).model
+    assert T.utils.import_utils.is_env_variable_true("DISABLE_SAFETENSORS_CONVERSION")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes",
+        "Invalid buffer size: 9.00 GB",
+        "MPS backend out of memory",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    ],
+)
+def test_blip_backs_off_whatever_the_words(tmp_path, words):
+    blip, photo = Blip(tiny.blip(tmp_path, T.BlipForConditionalGeneration)), dc.load_photo(noise(0))
+    views = [View(photo, (1, 2), seed) for seed in range(3)]
+    expected, generate = blip.caption(views), blip.model.text_decoder.generate
+
+    def cramped(input_ids, **options):
+        if len(input_ids) > 2:
+            raise RuntimeError(words)
+        return generate(input_ids=input_ids, **options)
+
+    blip.model.text_decoder.generate = cramped
+    assert blip.caption(views) == expected
+
+
+def test_the_writer_batches_by_tokens(tmp_path, monkeypatch):
+    writer, write, sizes = seq2seq.Seq2SeqLM(tiny.t5(tmp_path), beams=3), seq2seq._write, []
+    requests = [Request("cup " * n, 3) for n in (100, 100, 100, 2, 2, 2, 2)]
+    expected = writer.generate(requests)
+    monkeypatch.setattr(seq2seq, "working_memory", lambda device: 2 * 16 * 4 * 650)  # 650 tokens
+    monkeypatch.setattr(seq2seq, "_write", lambda m, prompts, *a: sizes.append(len(prompts)) or write(m, prompts, *a))
+    assert writer.generate(requests) == expected and sizes == [4, 2, 1]
 
 
 def test_the_7b_benchmark_runs_at_a_small_scale():

@@ -1,6 +1,7 @@
 """Model servers: faults against a mock, and the real thing against `transformers serve`. Both on loopback."""
 
 import json
+import math
 import re
 import socket
 import subprocess
@@ -13,11 +14,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import transformers as T
 from fakes import Fake, fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.server import ServerLM
+from dietcoke_nb.runs._pipeline import identities
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support.protocols import Reply, Request
 
@@ -31,12 +34,16 @@ class Handler(BaseHTTPRequestHandler):
             mock.seen.append((time.monotonic(), self.headers["Authorization"], self.path))
             mock.busy += 1
             mock.most, step = max(mock.most, mock.busy), mock.script.pop(0) if mock.script else {}
+        mock.bodies.append(body)
+        step = mock.rule(body) or step
         time.sleep(step.get("sleep", 0))
         text = step.get("text", " Tea.")
         choice = {"text": text, "message": {"content": text}, "finish_reason": step.get("finish", "stop")}
+        choice |= step.get("choice", {})
         if body.get("echo") and mock.echoes:
             tokens = ["<s>", *re.findall(r"\s*\S+", body["prompt"]), " more"]
             values = [None, *(-len(token) - ("cup" not in body["prompt"]) for token in tokens[1:])]
+            tokens = list(map(mock.spelling, tokens))
             choice |= {"text": body["prompt"] + " more", "logprobs": {"tokens": tokens, "token_logprobs": values}}
         with mock.lock:
             mock.busy -= 1
@@ -57,7 +64,10 @@ def mock(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     vars(server).update(lock=threading.Lock(), seen=[], script=[], busy=0, most=0, echoes=False)
-    server.lm = lambda **options: ServerLM("m", url=f"http://127.0.0.1:{server.server_port}/v1", **options)
+    vars(server).update(
+        bodies=[], rule=lambda body: None, spelling=str, url=f"http://127.0.0.1:{server.server_port}/v1"
+    )
+    server.lm = lambda **options: ServerLM("m", url=server.url, **options)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -126,28 +136,124 @@ def test_the_key_reaches_only_the_server(mock, tmp_path, monkeypatch, capfd):
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
-def test_a_real_transformers_serve(tmp_path, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    name, requests = "HuggingFaceTB/SmolLM2-135M-Instruct", [Request("One, two,", 6), Request(("Name a drink.",), 6)]
-    expected = (local := CausalLM(name, device="cpu")).generate(requests)
+@pytest.mark.parametrize(
+    "spelling", [str, str.strip, lambda t: t.replace(" ", "Ġ"), lambda t: t if t.isascii() else ""]
+)
+def test_scores_do_not_depend_on_how_tokens_are_spelled(mock, spelling):
+    mock.echoes, mock.spelling = True, spelling
+    pairs = [
+        ("A cup of", " hot tea"),
+        ("A cup é of", " thé é"),
+        ("A cup of a b c", " a b c d e f"),
+        ("A cup o", "f tea"),
+    ]
+    assert mock.lm().score(pairs) == [-8, -6, -12, -7]
+
+
+def test_ollama_is_given_plain_prompts_raw(mock):
+    def ollama(body):
+        if body.get("raw"):
+            return {"body": {"response": " three\nfour", "done_reason": "length"}}
+        return {"body": {"system_fingerprint": "fp_ollama", "choices": [{"text": "Nice counting!"}]}}
+
+    mock.rule, lm = ollama, mock.lm(concurrency=1)
+    assert lm.generate([Request("One, two,", 5, "\n")] * 2) == [Reply(" three\n")] * 2 and not lm.can_score
+    assert [path for *_, path in mock.seen][:3] == ["/v1/completions", "/api/generate", "/api/generate"]
+    assert mock.bodies[1]["options"]["num_predict"] == 5
+
+
+def test_refused_fields_are_replaced_or_left_out_and_extra_body_is_sent(mock):
+    def strict(body):
+        for field, said in [
+            ("max_tokens", "Use 'max_completion_tokens' instead."),
+            ("temperature", "No 'temperature'."),
+        ]:
+            if field in body:
+                return {"status": 400, "body": {"error": {"message": said}}}
+
+    mock.rule, lm = strict, mock.lm(concurrency=1, extra_body={"reasoning_effort": "low"})
+    with pytest.warns(UserWarning, match="takes no temperature"):
+        assert lm.generate([Request(("Hi",), 5)] * 2) == [Reply(" Tea.")] * 2
+    assert (
+        len(mock.bodies) == 4
+        and mock.bodies[-1].items() >= {"max_completion_tokens": 5, "reasoning_effort": "low"}.items()
+    )
+    assert lm.identity != mock.lm().identity
+
+
+@pytest.mark.parametrize("thought", [{"content": "<think>Hm"}, {"content": None, "reasoning": "Hm"}])
+def test_a_servers_thinking_is_turned_off_or_reported(mock, thought):
+    step = {"choice": {"message": thought}, "finish": "length"}
+    mock.rule = lambda body: {"text": "<think></think> Tea."} if "chat_template_kwargs" in body else step
+    assert mock.lm().generate([Request(("Hi",), 5)]) == [Reply("Tea.")]
+    mock.rule = lambda body: step
+    with pytest.warns(UserWarning, match="whole reply on thinking"):
+        assert mock.lm().generate([Request(("Hi",), 5)]) == [Reply("")]
+
+
+@pytest.mark.parametrize("tells", [False, True])
+def test_a_served_vision_model_gives_the_default_method_with_no_local_weights(mock, tells):
+    def vision(body):
+        content = body["messages"][-1]["content"]
+        text = content if isinstance(content, str) else content[1]["text"]
+        if "very brief" in text or "What is it" not in text or isinstance(content, str):
+            reply = "B" if "B. tea" in text else "No." if "a dog" in text else "Tea."
+        else:
+            reply = "Milk." if "Answer briefly" in text else "It is tea."
+        logprobs = {"content": [{"logprob": -0.1}, {"logprob": -0.2}]} if tells else None
+        return {"text": reply, "choice": {"logprobs": logprobs}}
+
+    mock.rule, vqa = vision, dc.load(vlm=f"m@{mock.url}")
+    assert {identity["url"] for identity in identities(vqa).values()} == {mock.url}
+    result = vqa.ask(noise(0), "What is it?")
+    share = math.exp(-0.3) if tells else 5 / 6
+    assert (result.answer, result.confidence) == ("tea", pytest.approx((6 * share + 2) / 8))
+    assert "agreement between samples" in repr(result) and result.candidates[0].automatic_rationale
+    assert any("data:image/jpeg;base64," in str(body) for body in mock.bodies)
+    assert vqa.ask(noise(0), "Which?", ["milk", "tea"]).answer == "tea"
+    assert vqa.ask(noise(0), "What breed is the dog?").doubt == "no dog is visible"
+    assert isinstance(dc.load(vlm=f"m@{mock.url}", answerer=Fake()).models.answerer, Fake)
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """The URL of a real `transformers serve`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        port, log = probe.getsockname()[1], tmp_path_factory.mktemp("serve") / "log"
     command = [Path(sys.executable).with_name("transformers"), "serve", "--host", "127.0.0.1", "--port", str(port)]
-    with open(tmp_path / "log", "w") as log:
-        server = subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"], stdout=log, stderr=log)
+    with open(log, "w") as file:
+        server = subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"], stdout=file, stderr=file)
     try:
         for _ in range(240):
-            assert server.poll() is None, (tmp_path / "log").read_text()
+            assert server.poll() is None, log.read_text()
             with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
                 break
             time.sleep(0.5)
-        lm = dc.load(answerer=f"{name}@http://127.0.0.1:{port}/v1").models.answerer
-        assert [r.text.strip() for r in lm.generate(requests)] == [r.text.strip() for r in expected]
-        vqa = served(lm, "dietcoke", proxy=local).change(
-            captions=2, pairs=2, long_tokens=24, short_tokens=24, rationale_tokens=16
-        )
-        result = vqa.ask(noise(0), "What is near the cup?")
-        assert result.answer and result.candidates[0].attribution == "gradcam on a proxy model"
+        yield f"http://127.0.0.1:{port}/v1"
     finally:
         server.kill()
         server.wait()
+
+
+def test_a_real_language_server(real, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    name, requests = "HuggingFaceTB/SmolLM2-135M-Instruct", [Request("One, two,", 6), Request(("Name a drink.",), 6)]
+    expected = (local := CausalLM(name, device="cpu")).generate(requests)
+    lm = dc.load(answerer=f"{name}@{real}").models.answerer
+    assert [r.text.strip() for r in lm.generate(requests)] == [r.text.strip() for r in expected]
+    vqa = served(lm, "dietcoke", proxy=local).change(
+        captions=2, pairs=2, long_tokens=24, short_tokens=24, rationale_tokens=16
+    )
+    result = vqa.ask(noise(0), "What is near the cup?")
+    assert result.answer and result.candidates[0].attribution == "gradcam on a proxy model"
+
+
+def test_a_real_vision_server(real, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    name = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    processor = T.AutoProcessor.from_pretrained(name, do_image_splitting=False)  # it would encode the photo 13 times
+    for part in (processor, T.AutoModelForImageTextToText.from_pretrained(name)):
+        part.save_pretrained(tmp_path)
+    vqa = dc.load(vlm={"name": f"{tmp_path}@{real}", "samples": 2}, strategies=["glance", "direct"], rationale_tokens=8)
+    result = vqa.ask(dc.sample_photo("chelsea"), "What animal is this?")
+    assert result.answer == "cat" and "cat" in result.captions[0] and "agreement" in result.confidence_kind

@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 from .presets import PRESETS
 from ..evaluation import METRICS
 from ..runs._methods import ROLES, pick
-from ..support.protocols import Models
 from ..support.settings import METHODS, Settings
 from ..support.values import InputError
 
@@ -37,9 +36,11 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "presets:\n" + "\n".join(f"  {name:12} {p.about}" for name, p in PRESETS.items())
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     add = parser.add_argument_group("models and settings").add_argument
-    roles, names = (", ".join(f.name for f in fields(kind)) for kind in (Models, Settings))
+    roles, names = ", ".join(ROLES), ", ".join(f.name for f in fields(Settings))
     add("--method", metavar="M", help=f"{', '.join(METHODS)} (default: the preset's)")
     add("--preset", metavar="P", help=f"{', '.join(PRESETS)} (default: standard)")
+    add("--documents", nargs="+", action="extend", metavar="PATH", help="files or folders to answer from, and cite")
+    add("--min-confidence", type=float, metavar="C", help="say 'not sure' below this, from 0 to 1")
     add("--config", metavar="TOML", help="a file of models, settings and prompts")
     add("--model", action="append", default=[], metavar="ROLE[.OPTION]=VALUE", help=f"roles: {roles}")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help=f"settings: {names}")
@@ -80,7 +81,7 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench_options(parser: argparse.ArgumentParser) -> None:
-    modes = ["small", "peer", "7b", "scaling", "methods", "memory", "repeat"]
+    modes = ["small", "peer", "7b", "scaling", "methods", "presets", "memory", "documents", "repeat"]
     parser.add_argument("--mode", choices=modes, default="small", help="what to measure (default: the small preset)")
     parser.add_argument("--questions", type=_count, metavar="N", help="how many questions")
     parser.add_argument("--lossy", action="store_true", help="also time skip_agreed, in the quickest dtype")
@@ -109,6 +110,8 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument("--json", action="store_true", help="print a line of JSON for each")
     _gold_options(report := command("report", "write a page of tables, figures and examples, and CSV"))
     report.add_argument("--out", default="report.html", metavar="FILE", help="default: report.html")
+    _gold_options(fit := command("calibrate", "fit weights and confidence to your own labelled runs"))
+    fit.add_argument("--out", default="calibrated.toml", metavar="TOML", help="for --config (default: calibrated.toml)")
     submit = command("submission", "write a leaderboard's file from one or more runs")
     submit.add_argument("runs", nargs="+", metavar="RUN")
     submit.add_argument("--out", required=True, metavar="FILE")
@@ -141,4 +144,5 @@ def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
         role, _, option = name.partition(".")
         pick("role", role, dict.fromkeys(ROLES))
         found.setdefault(role, {})[option or "name"] = _value(text) if option not in ("", "name", "revision") else text
-    return found | {name: value for name in ("seed", "device", "dtype") if (value := getattr(args, name)) is not None}
+    flags = ("seed", "device", "dtype", "min_confidence")
+    return found | {name: value for name in flags if (value := getattr(args, name)) is not None}

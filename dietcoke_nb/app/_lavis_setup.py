@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..models.lavis import default_environment
+from ..models.lavis import default_environment, python_in
 from ..support.values import ModelError
 
 _CONDA = ["python=3.11", "pip", "pytorch", "torchvision", "numpy<2", "spacy", "spacy-model-en_core_web_sm", "click"]
@@ -20,7 +20,7 @@ _CONDA = ["python=3.11", "pip", "pytorch", "torchvision", "numpy<2", "spacy", "s
 def create_environment(folder: Path | None = None) -> Path:
     "Create the environment in `folder`, and return its Python."
     folder = (folder or default_environment()).absolute()
-    python, done, exists = folder / "bin" / "python", folder / "dietcoke-ready", (folder / "conda-meta").exists()
+    python, done, exists = python_in(folder), folder / "dietcoke-ready", (folder / "conda-meta").exists()
     if done.exists():
         return python
     if not exists and any(folder.glob("*")):

@@ -7,16 +7,17 @@ __all__ = ['read_toml', 'Recipe']
 
 # %% ../../nbs/app/recipes.ipynb #4357b7cf
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ._casting import cast
+from ._casting import cast, served
 from .presets import PRESETS
 from ..data._decoding import read_text
-from ..runs._methods import ROLES, pick, strategies_of
-from ..runs._pipeline import VQA, identity_of
+from ..runs._methods import ROLES, identity_of, pick, strategies_of
+from ..runs._pipeline import VQA
 from ..support._old_names import FIRST_PRESET
 from ..support.protocols import Models
 from ..support.settings import METHODS, Settings
@@ -50,6 +51,14 @@ def _override(role: str, old: Any, new: Any) -> Any:
         raise InputError(f"the role '{role}' has options but no model name")
     return {**old, **new}
 
+# %% ../../nbs/app/recipes.ipynb #4acdfd80
+def _followers(vlm: dict[str, Any]) -> dict[str, Any]:
+    if not vlm or vlm.get("backend", "server-vlm") != "server-vlm":
+        return {}
+    for_vision = ("backend", "samples", "instruction", "caption_prompt", "object_prompt")
+    text = {"completions": False} | {key: value for key, value in vlm.items() if key not in for_vision}
+    return {"captioner": vlm, "answerer": text, "explainer": text, "writer": text}
+
 # %% ../../nbs/app/recipes.ipynb #f9b70e61
 @dataclass(frozen=True)
 class Recipe:
@@ -62,6 +71,7 @@ class Recipe:
     has_memory: bool = False
     default: str = "standard"
     dtypes: dict[str, str] = field(default_factory=dict)  # by role: what a resumed run began with
+    documents: Callable[[], Any] | None = None  # opens them
 
     @property
     def preset(self) -> str:
@@ -85,10 +95,14 @@ class Recipe:
         specs: dict[str, Any] = dict(pick("preset", self.preset, PRESETS).models)
         for layer in (self.file.get("models", {}), self.overrides):
             specs |= {role: _override(role, specs.get(role), layer[role]) for role in ROLES if role in layer}
+        if self.preset == "standard":
+            named = [*self.file.get("models", {}), *self.overrides]
+            specs |= {role: spec for role, spec in _followers(served(specs["vlm"])).items() if role not in named}
         return specs | {role: specs[role] | {"dtype": dtype} for role, dtype in self.dtypes.items()}
 
     def build(self) -> Models:
-        return cast(self.specs, self.placement)
+        documents = self.documents() if self.documents else None  # first, since the files may be at fault
+        return replace(cast(self.specs, self.placement), documents=documents)
 
     def changed(self, settings: dict[str, Any]) -> "Recipe":
         return replace(self, overrides=self.overrides | settings)
@@ -109,6 +123,8 @@ def _settings(recipe: Recipe) -> Settings:
         changes |= pick("method", recipe.method, METHODS)
     settings = recipe.preset_settings.change(**changes | given)
     settings = settings.change(prompts=file.get("prompts", {}) | settings.prompts)
+    if own.get("min_confidence") and settings.selector != "evidence":
+        raise InputError("min_confidence needs a method that gives a confidence, such as standard, glance or combined")
     strategies_of(settings)  # so that a slip is reported now
     return settings.change(tagger=pick_tagger(settings.tagger))
 

@@ -6,13 +6,19 @@
 __all__ = ['load', 'explore']
 
 # %% ../../nbs/app/assistant.ipynb #a612455f
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ._recipes import Recipe, read_toml
+from ..data._index import Documents
 from ..memory import Memory
 from ..runs._methods import uses_memory
 from ..runs._pipeline import VQA
+from ..support._cache import folder_for
 from ..support.values import InputError
 
 # %% ../../nbs/app/assistant.ipynb #81db1bb0
@@ -24,14 +30,19 @@ def load(
     cache: bool | str | Path = True,
     memory: str | Path | None = None,
     encoding: str | None = None,
+    documents: str | Path | Sequence[str | Path] | None = None,
     **overrides: Any,
 ) -> VQA:
     """A pipeline from a preset, 'standard' by default. Its weights load when they are first needed.
 
-    `config` is a TOML file, in `encoding` if it is not Unicode. Each override is a setting, `device`, `dtype`, or a
-    role. A role takes a hub name, a folder, `NAME@URL` for a server, a dict of options, or a model of your own.
+    `config` is a TOML file, and `documents` are files or folders to answer from; both are in `encoding` if they are
+    not Unicode. Each override is a setting such as `min_confidence`, `device`, `dtype`, or a role. A role takes a hub
+    name, a folder, `NAME@URL` for a server, a dict of options, or a model of your own.
     """
     recipe = Recipe(preset, method, read_toml(Path(config), encoding) if config else {}, overrides, bool(memory))
+    if documents:
+        paths = [documents] if isinstance(documents, str | os.PathLike) else list(documents)
+        recipe = replace(recipe, documents=partial(Documents, paths, encoding, folder_for(cache)))
     settings = recipe.settings
     if memory and not uses_memory(settings):
         raise InputError(f"{memory}: this method keeps no memory; use the method 'oad'")

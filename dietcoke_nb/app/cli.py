@@ -24,6 +24,7 @@ from ._arguments import make_parser, overrides_of
 from ._recipes import Recipe, read_toml
 from .assistant import load
 from ..data._finder import Finder
+from ..data._index import Documents
 from ..data.datasets import QuestionSet, read_questions
 from ..data.gold import GoldSet, read_gold
 from ..data.photos import load_photo, sample_photo
@@ -32,6 +33,7 @@ from ..runs._pipeline import VQA
 from ..runs.outputs import Run, write_submission
 from ..runs.runs import check_images, run
 from ..runs.scoring import opened, score
+from ..support._cache import folder_for
 from ..support._display import headline, reasons
 from ..support.result import Result
 from ..support.text._sentences import printable
@@ -44,7 +46,7 @@ def _say(message: object) -> None:
 
 def _load(args: Namespace) -> VQA:
     options = {"method": args.method, "config": args.config, "cache": not args.no_cache, "memory": args.memory}
-    return load(args.preset, encoding=args.encoding, **options, **overrides_of(args))
+    return load(args.preset, encoding=args.encoding, documents=args.documents, **options, **overrides_of(args))
 
 
 def _ask(args: Namespace) -> int:
@@ -74,6 +76,9 @@ def _dry_run(args: Namespace) -> int:
     file = read_toml(Path(args.config), args.encoding) if args.config else {}
     recipe = Recipe(args.preset, args.method, file, overrides_of(args))
     recipe.settings, recipe.specs
+    if args.documents:
+        documents = Documents(args.documents, args.encoding, folder_for(not args.no_cache))
+        _say(f"the documents hold {len(documents):,} passages")
     source = _questions(args)
     finder, problems, good = Finder(args.images or source.path.parent), list(source.problems), set()
     for item in source.items[: args.limit]:
@@ -155,6 +160,13 @@ def _report(args: Namespace) -> int:
     return 0
 
 
+def _calibrate(args: Namespace) -> int:
+    from dietcoke_nb.app._calibration import calibrate
+
+    print(printable(calibrate(*_runs_and_gold(args), Path(args.out), args.metric)))
+    return 0
+
+
 def _submission(args: Namespace) -> int:
     write_submission(args.runs, args.out)
     print(args.out)
@@ -192,7 +204,7 @@ def _seldom_collecting() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     "Run the `dietcoke` command, and return its exit status."
     commands = {"ask": _ask, "run": _run, "score": _score, "report": _report, "submission": _submission}
-    commands |= {"bench": _bench, "setup-lavis": _setup_lavis}
+    commands |= {"calibrate": _calibrate, "bench": _bench, "setup-lavis": _setup_lavis}
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     resume = ""

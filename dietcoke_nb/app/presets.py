@@ -39,6 +39,12 @@ _STANDARD = _SMALL | {"captioner": _LARGER_VLM, "vlm": _LARGER_VLM}
 _STANDARD |= _causal("HuggingFaceTB/SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-360M-Instruct")
 _WEIGHED = _MENDED | {"text_weight": 1.8, "vote_weight": 0.0, "confidence_temperature": 5.0}
 _WEIGHED |= {"text_suggestions": True, "by_letter": True, "explain_all": False}
+_WEIGHED |= {"check_premise": True, "min_confidence": 0.25}
+_WEIGHED |= {"calibration": (-0.68, 0.47, 0.53), "choice_calibration": (0.0, 1.0, 0.0)}
+_WEIGHED["calibrated_for"] = (
+    "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
+    " glance, details, direct; 1.8, 0, 0.65, 5"
+)
 
 # %% ../../nbs/app/presets.ipynb #e8d9eaaa
 _BLIP: dict[str, Any] = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}

@@ -41,6 +41,10 @@ def peak_bytes() -> int:
         return torch.cuda.max_memory_allocated()
     if (status := Path("/proc/self/status")).exists():  # getrusage would include the parent's peak
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.Process().memory_info().peak_wset)
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

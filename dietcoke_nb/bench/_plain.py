@@ -7,7 +7,7 @@ __all__ = ['generate_plainly', 'trace_plainly', 'PlainLM', 'PlainVLM', 'PlainSeq
 
 # %% ../../nbs/bench/plain.ipynb #4bc0133f
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -89,11 +89,11 @@ class PlainVLM(VLM):
     def _decoder(self) -> Decoder:
         return PaddedDecoder(self.model, 0)  # it traces patches by a full eager pass
 
-    def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
-        replies = []
+    def _replies(self, row: Callable[[int, str], Row], requests: Sequence[Request], tokenizer: Any) -> list[Reply]:
+        rows, replies = [row(i, "") for i in range(len(requests))], []
         for _, alike in groupby(zip(rows, requests, strict=True), lambda job: (len(job[0].ids), job[1].seed is None)):
             some_rows, some_requests = zip(*alike, strict=True)
-            replies += generate_plainly(self.model, some_rows, some_requests, self._prompter.tokenizer)
+            replies += generate_plainly(self.model, some_rows, some_requests, tokenizer)
         return replies
 
 

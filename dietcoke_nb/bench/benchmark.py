@@ -14,7 +14,14 @@ import torch
 
 from ._meter import isolated, machine, matmul_rate
 from ._peer import against_peer
-from ._workloads import language_stages, memory_at, photo_to_answer, repeated_run
+from dietcoke_nb.bench._workloads import (
+    indexed_documents,
+    language_stages,
+    memory_at,
+    photo_to_answer,
+    preset_at_work,
+    repeated_run,
+)
 from ..models._engine.int8 import int8_is_quick
 from ..models._hub import best_device, usual_dtype
 from ..support.settings import METHODS
@@ -64,7 +71,7 @@ def _small(n: int, lossy: bool) -> tuple[dict[str, Any], dict[str, Any]]:
 def benchmark(
     mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1, peer: str | None = None
 ) -> dict[str, Any]:
-    "Run one mode of the benchmark: small, peer, 7b, scaling, methods, memory or repeat."
+    "Run one mode of the benchmark: small, peer, 7b, scaling, methods, presets, memory, documents or repeat."
     jobs: dict[str, tuple[Any, ...]]
     if mode == "small":
         paths, found = _small(questions or 16, lossy)
@@ -98,6 +105,10 @@ def benchmark(
         found = {f"{n}: time ratio": round(paths[n]["seconds"] / paths["dietcoke"]["seconds"], 2) for n in names[1:]}
     elif mode == "memory":
         paths, found = _measure({f"{rows:,} rows": (memory_at, rows) for rows in (10_000, 1_000_000)}), {}
+    elif mode == "documents":
+        paths, found = _measure({"an index": (indexed_documents, questions or 100_000)}), {}
+    elif mode == "presets":
+        paths, found = _measure({name: (preset_at_work, name, questions or 16) for name in ("standard", "small")}), {}
     elif mode == "repeat":
         paths, found = _measure({"a finished run": (repeated_run, questions or 20_000)}), {}
     else:
@@ -120,7 +131,7 @@ def describe_benchmark(figures: dict[str, Any]) -> str:
         for name, path in figures["paths"].items()
     }
     paths = {name: {k: _cell(v) for k, v in path.items()} for name, path in paths.items()}
-    corner = "" if figures["mode"] in ("memory", "repeat") else "for each question"
+    corner = "" if figures["mode"] in ("memory", "repeat", "documents") else "for each question"
     lines = [f"{corner:36}" + "".join(f"{name:>16}" for name in paths)]
     for key in dict.fromkeys(key for path in paths.values() for key in path):
         lines.append(f"{key:36}" + "".join(f"{path.get(key, ''):>16}" for path in paths.values()))

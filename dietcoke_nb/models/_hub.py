@@ -7,6 +7,8 @@ __all__ = ['best_device', 'usual_dtype', 'loading', 'config_file', 'read_config'
 
 # %% ../../nbs/models/hub.ipynb #e5cb35b1
 import json
+import os
+import re
 import shutil
 import sys
 import warnings
@@ -20,10 +22,11 @@ import torch
 import transformers
 from huggingface_hub import constants, errors, hf_hub_download, model_info
 
-from ._engine.calls import total_memory
+from ._engine.calls import check_numbers
 from ._engine.cores import CORES
 from ._engine.int8 import int8_is_quick, int8_kernel, quantise
 from ._engine.kernels import pack_linears, release_memory
+from ._room import total_memory
 from ..support._cache import cache_folder
 from ..support._codec import fingerprint
 from ..support.text._sentences import first_line
@@ -117,28 +120,29 @@ def files_revision(path: Path) -> str:
     return fingerprint([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()])
 
 # %% ../../nbs/models/hub.ipynb #62fae1c5
-def announce(name: str, download: int, in_memory: int, device: torch.device) -> None:
-    "Tell the user what a download of `download` bytes will take."
+def announce(name: str, download: int) -> None:
+    "Tell the user of a download of `download` bytes."
     folder = Path(constants.HF_HUB_CACHE).absolute()
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
     if download > free:
         raise ModelError(f"{name} needs {download / 1e9:.1f} GB of disk and {free / 1e9:.1f} GB is free; set HF_HOME")
-    have = total_memory(device)
-    verdict = "it fits" if in_memory < 0.9 * have else "it will not fit unless it is quantised or spread over devices"
-    sizes = f"{in_memory / 1e9:.1f} GB of the {have / 1e9:.0f} GB on {device.type}"
-    print(f"Downloading {name}: {download / 1e9:.1f} GB. Loaded, it takes {sizes}: {verdict}.", file=sys.stderr)
+    print(f"Downloading {name}: {download / 1e9:.1f} GB.", file=sys.stderr)
 
 
-def _sizes(name: str, revision: str, itemsize: int) -> tuple[int, int] | None:
+def _weight_files(sizes: dict[str, int]) -> int:
+    "The bytes of the files that transformers will read. A repository may hold its weights in several forms."
+    for pattern in (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin"):
+        if total := sum(size for name, size in sizes.items() if re.fullmatch(pattern, name)):
+            return total
+    return 0
+
+
+def _on_the_hub(name: str, revision: str) -> int:
     try:
-        info = model_info(name, revision=revision, files_metadata=True)
+        files = model_info(name, revision=revision, files_metadata=True).siblings or []
     except Exception:  # the download itself reports what is wrong
-        return None
-    if info.safetensors:
-        stored = sum(n * {"F32": 4, "I64": 8}.get(kind, 2) for kind, n in info.safetensors.parameters.items())
-        return stored, info.safetensors.total * itemsize
-    stored = sum(file.size or 0 for file in info.siblings or [] if file.rfilename.startswith("pytorch_model"))
-    return (stored, stored * itemsize // 2) if stored else None
+        return 0
+    return _weight_files({file.rfilename: file.size or 0 for file in files})
 
 # %% ../../nbs/models/hub.ipynb #891956d5
 class Pretrained:
@@ -146,7 +150,6 @@ class Pretrained:
 
     _auto_class: ClassVar[str]
     _has_int8: ClassVar[bool] = False
-    _behaviour: ClassVar[int] = 1  # raise it when a change alters this back end's outputs, so that caches miss
 
     def __init__(
         self, name: str, *, device: str = "auto", dtype: str | None = None, revision: str | None = None, **options: Any
@@ -170,14 +173,22 @@ class Pretrained:
         "All that this model's outputs depend on."
         options = {key: repr(value) for key, value in self._options.items() if value and key != "token"}
         where = {"dtype": str(self._dtype).removeprefix("torch."), "device": self._device.type}
-        where |= {"behaviour": str(self._behaviour)} if self._behaviour > 1 else {}
         return {"backend": type(self).__name__, "name": self.name, "revision": self.revision, **where, **options}
 
     def to_download(self) -> int:
         "The bytes of weights that are not on disk yet, so far as the hub tells."
-        if self._on_disk("*.safetensors", "*.bin"):
-            return 0
-        return (_sizes(self.name, self.revision, 1) or (0, 0))[0]
+        return 0 if self._on_disk("*.safetensors", "*.bin") else self._stored
+
+    def to_load(self) -> tuple[int, str, int]:
+        "The bytes that the weights will take, the device, and the bytes that it has."
+        return _loaded_size(self), str(self._device), total_memory(self._device)
+
+    @cached_property
+    def _stored(self) -> int:
+        if not self._on_disk("*.safetensors", "*.bin"):
+            return _on_the_hub(self.name, self.revision)
+        files = config_file(self.name, self.revision).parent.iterdir()
+        return _weight_files({file.name: file.stat().st_size for file in files})
 
     def end_batch(self) -> None:
         "Forget the prompts read so far, and give PyTorch its threads back."
@@ -191,6 +202,10 @@ class Pretrained:
         return _chosen_dtype(self)
 
     def _gains_from_int8(self) -> bool:
+        return False
+
+    def _takes_plain_path(self) -> bool:
+        "If so, the linear layers stay as they are too: some models read their weights directly."
         return False
 
     def _on_disk(self, *patterns: str) -> bool:
@@ -230,7 +245,7 @@ def _placed(source: Pretrained) -> bool:
 
 
 def _chosen_dtype(source: Pretrained) -> torch.dtype:
-    if source._asked == "int8" and source._has_int8:
+    if source._asked == "int8" and source._has_int8 and not source._takes_plain_path():
         if _placed(source):
             raise InputError(f"{source.name}: the dtype int8 does not go with device_map or quantization_config")
         return torch.int8
@@ -242,28 +257,48 @@ def _chosen_dtype(source: Pretrained) -> torch.dtype:
     return usual_dtype(source._device)
 
 
+def _loaded_size(source: Pretrained) -> int:
+    if _placed(source):  # the user has seen to that
+        return 0
+    config = read_config(source.name, source.revision)
+    stored = _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32)
+    return source._stored // stored.itemsize * source._dtype.itemsize
+
+
 def _folder_for_integers(source: Pretrained, model: Any) -> Path | None:
     if Path(source.name).is_dir() or model.num_parameters() < 3e8:  # a folder's weights may change every day
         return None
     made_from = {key: value for key, value in source.identity.items() if key not in ("instruction", "prompts", "beams")}
     return cache_folder() / "weights-v1" / f"{source.name.rpartition('/')[2]}-{fingerprint(made_from)[:12]}"
 
-
-def _load_weights(source: Pretrained) -> Any:
-    name, options = source.name, dict(source._options)
-    with loading(name):
+# %% ../../nbs/models/hub.ipynb #daf48900
+def _whole_checkpoint(source: Pretrained) -> Any:
+    options, load = dict(source._options), getattr(transformers, source._auto_class).from_pretrained
+    with loading(source.name):
         if isinstance(options.get("quantization_config"), dict):
             options["quantization_config"] = transformers.BitsAndBytesConfig(**options["quantization_config"])
-    on_disk = source._on_disk("*.safetensors", "*.bin")
-    if not on_disk and (sizes := _sizes(name, source.revision, source._dtype.itemsize)):
-        announce(name, *sizes, source._device)
-    elif not on_disk:
-        warnings.warn(f"downloading {name}, whose size the hub does not tell", stacklevel=2)
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     dtype = "auto" if source._dtype == torch.int8 else source._dtype  # transformers' "auto" is the stored type
-    model = source._fetch(getattr(transformers, source._auto_class).from_pretrained, dtype=dtype, **options)
-    with loading(name):
+    model, report = source._fetch(load, dtype=dtype, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        cause = f"it lacks {len(missing)} of the weights of a {type(model).__name__}, such as {missing[0]}"
+        raise ModelError(f"cannot load {source.name}: {cause}. It is incomplete, or a model of another kind")
+    return model
+
+
+def _load_weights(source: Pretrained) -> Any:
+    if size := Pretrained.to_download(source):  # its own, without those of its parts
+        announce(source.name, size)
+    elif not source._on_disk("*.safetensors", "*.bin"):
+        warnings.warn(f"downloading {source.name}, whose size the hub does not tell", stacklevel=2)
+    model = _whole_checkpoint(source)
+    with loading(source.name):
         model = (model if _placed(source) else model.to(source._device)).eval().requires_grad_(False)
     source._amend(model)
     if source._dtype == torch.int8:
-        return quantise(model, _folder_for_integers(source, model))
-    return pack_linears(model) if source._packed and not _placed(source) else model
+        model = quantise(model, _folder_for_integers(source, model))
+    elif source._packed and not (_placed(source) or source._takes_plain_path()):
+        model = pack_linears(model)
+    if (head := model.get_output_embeddings()) is not None:
+        head.register_forward_hook(lambda _, __, logits: check_numbers(logits))
+    return model

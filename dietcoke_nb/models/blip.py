@@ -20,6 +20,7 @@ from torch import Tensor
 from ._engine.calls import Seeded
 from ._engine.decoder import to_numpy
 from ._hub import Pretrained
+from ._room import backing_off
 from ..support.protocols import Request, Trace, View
 from ..support.values import Photo, Question
 
@@ -83,24 +84,24 @@ class Blip(_Tower):
         words = self._processor.tokenizer(f"{_LEAD} a {subject}" if subject else _LEAD).input_ids[1:-1]
         return [self.model.config.text_config.bos_token_id, *words]
 
+    def _caption(self, batch: Sequence[View]) -> list[str]:
+        subject, config = batch[0].subject, self.model.config.text_config
+        opening, room = self._opening(subject), 20 - len(self._opening(""))
+        sampler = Seeded([Request("", room, seed=view.seed) for view in batch])
+        self.model.text_decoder.generate(
+            input_ids=torch.tensor([opening] * len(batch), device=self.model.device),
+            encoder_hidden_states=torch.stack([self._look(view) for view in batch]),
+            max_new_tokens=room,
+            eos_token_id=config.sep_token_id,
+            pad_token_id=config.pad_token_id,
+            logits_processor=[sampler],
+        )
+        replies = sampler.replies(self._processor.tokenizer, {config.sep_token_id})
+        return [f"a {subject} {reply.text}" if subject else reply.text for reply in replies]
+
     def caption(self, views: Sequence[View]) -> list[str]:
         "One caption for each view, of at most 20 tokens with its opening words."
-        captions: list[str] = []
-        for batch in (views[part] for part in _alike(views)):
-            subject, config = batch[0].subject, self.model.config.text_config
-            opening, room = self._opening(subject), 20 - len(self._opening(""))
-            sampler = Seeded([Request("", room, seed=view.seed) for view in batch])
-            self.model.text_decoder.generate(
-                input_ids=torch.tensor([opening] * len(batch), device=self.model.device),
-                encoder_hidden_states=torch.stack([self._look(view) for view in batch]),
-                max_new_tokens=room,
-                eos_token_id=config.sep_token_id,
-                pad_token_id=config.pad_token_id,
-                logits_processor=[sampler],
-            )
-            replies = sampler.replies(self._processor.tokenizer, {config.sep_token_id})
-            captions += [f"a {subject} {reply.text}" if subject else reply.text for reply in replies]
-        return captions
+        return [caption for part in _alike(views) for caption in backing_off(self._caption, views[part])]
 
 # %% ../../nbs/models/blip.ipynb #aa79c7ef
 class GuidedBlip(Blip):
@@ -128,10 +129,19 @@ class GuidedBlip(Blip):
             yield Trace(to_numpy(attention[:, :, 1:-1, 1:]), to_numpy(gradient[:, :, 1:-1, 1:]), grid=(side, side))
 
     @torch.no_grad()
+    def _match(self, batch: Sequence[tuple[View, str]]) -> list[float]:
+        features = torch.stack([self._look(view) for view, _ in batch]).to(self._matcher.model.device)
+        return list(self._matcher.logits(features, [text for _, text in batch])[0].softmax(-1)[:, 1].tolist())
+
     def match(self, pairs: Sequence[tuple[View, str]]) -> list[float]:
         "The probability that each caption matches its view. As in Img2LLM, the view is the captioner's encoding."
-        found: list[float] = []
-        for batch in (pairs[part] for part in _alike([view for view, _ in pairs])):
-            features = torch.stack([self._look(view) for view, _ in batch]).to(self._matcher.model.device)
-            found += self._matcher.logits(features, [text for _, text in batch])[0].softmax(-1)[:, 1].tolist()
-        return found
+        return [p for part in _alike([view for view, _ in pairs]) for p in backing_off(self._match, pairs[part])]
+
+    def to_download(self) -> int:
+        "The bytes of both models that are not on disk yet."
+        return super().to_download() + self._matcher.to_download()
+
+    def to_load(self) -> tuple[int, str, int]:
+        "The bytes that both models will take, the device, and the bytes that it has."
+        own, device, room = super().to_load()
+        return own + self._matcher.to_load()[0], device, room

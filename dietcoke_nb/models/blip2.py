@@ -15,6 +15,7 @@ import transformers
 
 from ._engine.calls import Seeded, end_tokens
 from ._hub import Pretrained
+from ._room import backing_off
 from ..support.protocols import Reply, Request, View
 from ..support.text._sentences import first_sentence
 
@@ -38,24 +39,23 @@ class Blip2(Pretrained):
     def _processor(self) -> Any:
         return self._text_parts(transformers.AutoProcessor.from_pretrained)
 
+    def _caption(self, batch: Sequence[View]) -> list[str]:
+        tokenizer = self._processor.tokenizer
+        prompt, lead = _task(self.model.config.model_type, batch[0].subject)
+        inputs = self._processor(images=batch[0].photo.image, text=prompt, return_tensors="pt")
+        sampler = Seeded([Request("", 32, seed=view.seed) for view in batch])
+        self.model.generate(
+            **inputs.to(self.model.device, self.model.dtype),
+            max_new_tokens=32,
+            num_beams=1,
+            do_sample=True,  # only to get several rows from one encoding: the sampler leaves one token to pick
+            num_return_sequences=len(batch),
+            logits_processor=[sampler],
+        )
+        ends = end_tokens(self.model, tokenizer) | end_tokens(self.model.language_model, tokenizer)
+        return [first_sentence(Reply(lead + r.text.strip(), r.complete)) for r in sampler.replies(tokenizer, ends)]
+
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
-        captions: list[str] = []
-        for _, run in groupby(views, lambda view: (view.photo.digest, view.subject, view.seed is None)):
-            batch, tokenizer = list(run), self._processor.tokenizer
-            prompt, lead = _task(self.model.config.model_type, batch[0].subject)
-            inputs = self._processor(images=batch[0].photo.image, text=prompt, return_tensors="pt")
-            sampler = Seeded([Request("", 32, seed=view.seed) for view in batch])
-            self.model.generate(
-                **inputs.to(self.model.device, self.model.dtype),
-                max_new_tokens=32,
-                num_beams=1,
-                do_sample=True,  # only to get several rows from one encoding: the sampler leaves one token to pick
-                num_return_sequences=len(batch),
-                logits_processor=[sampler],
-            )
-            replies = sampler.replies(
-                tokenizer, end_tokens(self.model, tokenizer) | end_tokens(self.model.language_model, tokenizer)
-            )
-            captions += [first_sentence(Reply(lead + reply.text.strip(), reply.complete)) for reply in replies]
-        return captions
+        alike = groupby(views, lambda view: (view.photo.digest, view.subject, view.seed is None))
+        return [caption for _, run in alike for caption in backing_off(self._caption, list(run))]

@@ -12,11 +12,12 @@ from typing import Any
 
 import transformers
 
-from ._engine.calls import branch_rows, decoder_for, generate_rows, score_rows, trace_rows
-from ._engine.decoder import Decoder, Row
-from ._engine.tree import suits_tree
-from ._hub import Pretrained
+from ._decoding import Decoding
+from ._engine.calls import branch_rows, score_rows, trace_rows
+from ._engine.decoder import Row
+from ._engine.families import has_attention
 from ..support.protocols import Reply, Request, Trace
+from ..support.text._thoughts import closed
 from ..support.values import Chat, Layers
 
 # %% ../../nbs/models/causal.ipynb #37353742
@@ -24,14 +25,24 @@ def _messages(chat: Chat) -> list[dict[str, str]]:
     return [{"role": ("user", "assistant")[i % 2], "content": turn} for i, turn in enumerate(chat)]
 
 
-def tokenise(tokenizer: Any, prompt: str | Chat) -> list[int]:
+def _encoded(tokenizer: Any, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+    "The tokens and their spans, less any that the tokenizer adds at the end."
+    found = tokenizer(text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False)
+    end = len(found.input_ids)
+    while end > 1 and found.special_tokens_mask[end - 1]:
+        end -= 1
+    return found.input_ids[:end], found.get("offset_mapping", [])[:end]
+
+
+def tokenise(tokenizer: Any, prompt: str | Chat, opening: str = "", **options: Any) -> list[int]:
     if isinstance(prompt, str):
-        return list(tokenizer(prompt, verbose=False).input_ids)
+        return _encoded(tokenizer, prompt + opening)[0]
     if not tokenizer.chat_template:
         lines = [f"{m['role'].capitalize()}: {m['content']}" for m in _messages(prompt)]
-        return tokenise(tokenizer, "\n".join([*lines, "Assistant:"]))
-    text = tokenizer.apply_chat_template(_messages(prompt), tokenize=False, add_generation_prompt=True)
-    return list(tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+        return tokenise(tokenizer, "\n".join([*lines, "Assistant:"]), opening)
+    options = {"enable_thinking": False} | options
+    text = tokenizer.apply_chat_template(_messages(prompt), tokenize=False, add_generation_prompt=True, **options)
+    return list(tokenizer(closed(text) + opening, add_special_tokens=False, verbose=False).input_ids)
 
 
 def _window(config: Any) -> int | None:
@@ -39,43 +50,48 @@ def _window(config: Any) -> int | None:
 
 
 def split_pair(lm: "CausalLM", prompt: str, continuation: str) -> tuple[Row, list[int], tuple[tuple[int, int], ...]]:
-    tokenizer, window = lm.tokenizer, _window(lm._config)  # a continuation ends where the window does
-    whole = tokenizer(prompt + continuation, return_offsets_mapping=True, verbose=False)
-    same = [a == b for a, b in zip(tokenise(tokenizer, prompt), whole.input_ids[:-1], strict=False)]
+    ids, spans = _encoded(lm.tokenizer, prompt + continuation)
+    same = [a == b for a, b in zip(tokenise(lm.tokenizer, prompt), ids[:-1], strict=False)]
     shared = [*same, False].index(False)
-    return Row(whole.input_ids[:shared]), whole.input_ids[shared:window], tuple(whole.offset_mapping[:shared])
+    return Row(ids[:shared]), ids[shared : _window(lm._config)], tuple(spans[:shared])  # it ends where the window does
 
 # %% ../../nbs/models/causal.ipynb #0d8b15bf
-class CausalLM(Pretrained):
+class CausalLM(Decoding):
     "A decoder-only language model, by hub name or folder."
 
-    _auto_class, _has_int8 = "AutoModelForCausalLM", True
+    _auto_class = "AutoModelForCausalLM"
 
     @cached_property
     def tokenizer(self) -> Any:
         "The model's tokenizer."
         return self._text_parts(transformers.AutoTokenizer.from_pretrained)
 
-    @cached_property
-    def _decoder(self) -> Decoder:
-        return decoder_for(self.model)
+    @property
+    def can_trace(self) -> bool:
+        "Whether the model has any attention to show."
+        return has_attention(self._config)
 
-    def _gains_from_int8(self) -> bool:
-        return suits_tree(self._config)
+    @cached_property
+    def cache_edition(self) -> int:
+        "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
+        appends = self.tokenizer("a").input_ids != tokenise(self.tokenizer, "a")
+        return int(self._takes_plain_path() or appends or "think" in str(self.tokenizer.chat_template))
+
+    def _row(self, prompt: str | Chat, opening: str = "") -> Row:
+        return Row(tokenise(self.tokenizer, prompt, opening, **self._template))
 
     def fits(self, request: Request) -> bool:
         "Whether the prompt and its reply fit the context window."
         window = _window(self._config)
-        return not window or len(tokenise(self.tokenizer, request.prompt)) + request.max_tokens <= window
+        return not window or len(self._row(request.prompt).ids) + request.max_tokens <= window
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         "A reply to each request."
-        rows = [Row(tokenise(self.tokenizer, request.prompt)) for request in requests]
-        return generate_rows(self._decoder, rows, requests, self.tokenizer)
+        return self._replies(lambda i, opening: self._row(requests[i].prompt, opening), requests, self.tokenizer)
 
     def suggest_after(self, prompts: Sequence[str]) -> list[list[str]]:
         "Up to three short continuations of each prompt, each with another first token."
-        return branch_rows(self._decoder, [Row(tokenise(self.tokenizer, p)) for p in prompts], self.tokenizer, 3)
+        return branch_rows(self._decoder, [self._row(prompt) for prompt in prompts], self.tokenizer, 3)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         "The log-probability of each continuation after its prompt."

@@ -19,8 +19,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from ._engine.calls import out_of_memory
 from ._hub import Pretrained, announce, files_revision, loading
+from ._room import backing_off, working_memory
 from ..support.protocols import Reply, Request
 from ..support.values import ModelError
 
@@ -31,7 +31,7 @@ def _load_checkpoint(model: Any, source: str) -> None:
             if not Path(torch.hub.get_dir(), "checkpoints", source.rpartition("/")[2]).exists():
                 with urlopen(WebRequest(source, method="HEAD"), timeout=30) as reply:
                     size = int(reply.headers.get("Content-Length", 0))
-                announce(source, size, size, torch.device("cpu"))
+                announce(source, size)
             state = torch.hub.load_state_dict_from_url(source, map_location="cpu", weights_only=True)
         else:
             state = torch.load(source, map_location="cpu", weights_only=True)
@@ -113,6 +113,22 @@ def read_reply(tokenizer: Any, ids: list[int], request: Request) -> Reply:
     text = tokenizer.decode(kept[: kept.index(tokenizer.eos_token_id)] if ended else kept, skip_special_tokens=True)
     return Reply(text, ended)
 
+# %% ../../nbs/models/seq2seq.ipynb #0e2fc2e5
+def _room(model: Any) -> int:
+    "How many tokens' keys and values a batch may hold."
+    config = model.config.get_text_config(decoder=True)
+    itemsize = 2 if model.device.type != "cpu" and model.dtype.itemsize == 2 else 4
+    return int(working_memory(model.device) // (2 * config.num_hidden_layers * config.hidden_size * itemsize))
+
+
+def _batches(order: Sequence[int], sizes: Sequence[int], room: int) -> list[list[int]]:
+    batches: list[list[int]] = []
+    for i in order:
+        if not batches or len(batches[-1]) == 64 or (len(batches[-1]) + 1) * sizes[i] > room:
+            batches.append([])
+        batches[-1].append(i)
+    return batches
+
 # %% ../../nbs/models/seq2seq.ipynb #0943b3a6
 class Seq2SeqLM(Pretrained):
     "An encoder-decoder model, by hub name or folder."
@@ -121,7 +137,7 @@ class Seq2SeqLM(Pretrained):
 
     def __init__(self, name: str, *, checkpoint: str = "", beams: int = 1, **options: Any) -> None:
         super().__init__(name, **options)
-        self._checkpoint, self._beams, self._rows = str(checkpoint), beams, 64
+        self._checkpoint, self._beams = str(checkpoint), beams
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -146,19 +162,14 @@ class Seq2SeqLM(Pretrained):
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         "A reply to each request."
         prompts = [self._tokenizer(prompt_text(request), verbose=False).input_ids for request in requests]
-        waiting = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
+
+        def run(batch: Sequence[int]) -> list[Reply]:
+            most = max(requests[i].max_tokens for i in batch)
+            written = _write(self.model, [prompts[i] for i in batch], most, self._beams)
+            return [read_reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)]
+
+        sizes = [self._beams * (len(prompt) + r.max_tokens) for prompt, r in zip(prompts, requests, strict=True)]
         replies: dict[int, Reply] = {}
-        while waiting:
-            batch = waiting[: self._rows]
-            try:
-                most = max(requests[i].max_tokens for i in batch)
-                written = _write(self.model, [prompts[i] for i in batch], most, self._beams)
-                replies |= {
-                    i: read_reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)
-                }
-                waiting = waiting[len(batch) :]
-            except (RuntimeError, MemoryError) as error:
-                if not out_of_memory(error) or len(batch) == 1:
-                    raise
-                self._rows = len(batch) // 2
+        for batch in _batches(sorted(range(len(prompts)), key=lambda i: len(prompts[i])), sizes, _room(self.model)):
+            replies.update(zip(batch, backing_off(run, batch), strict=True))
         return [replies[i] for i in range(len(requests))]

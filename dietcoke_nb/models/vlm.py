@@ -8,6 +8,7 @@ __all__ = ['VLM']
 # %% ../../nbs/models/vlm.ipynb #d786805e
 import math
 from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,73 +17,96 @@ import torch
 import transformers
 from torch import Tensor
 
+from ._decoding import Decoding
 from dietcoke_nb.models._engine.calls import (
     branch_rows,
-    decoder_for,
-    generate_rows,
     last_states,
     score_rows,
     trace_ends,
 )
-from ._engine.decoder import Decoder, Row
-from ._engine.tree import suits_tree
-from ._hub import Pretrained
+from ._engine.decoder import Decoder, Row, input_device
+from ._engine.families import has_one_grid
+from ._engine.stock import resized
+from ._hub import loading
+from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support._codec import fingerprint
 from ..support.protocols import Reply, Request, Trace, View
 from ..support.text._sentences import SENTENCE_END, first_sentence
-from ..support.values import BLANK, Array, InputError, ModelError, Photo, Question
+from ..support.text._thoughts import closed
+from ..support.values import BLANK, Array, ModelError, Photo, Question
 
 # %% ../../nbs/models/vlm.ipynb #b5e5d020
 # By checkpoint and precision, and then by photo: its vectors, and the tokens of a prompt with it and "?".
+_Seen = MutableMapping[str, tuple[Tensor, list[int]]]
 _SEEN: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 class _Prompter:
-    def __init__(self, model: Any, processor: Any, seen: MutableMapping[str, tuple[Tensor, list[int]]]) -> None:
+    def __init__(self, model: Any, processor: Any, seen: _Seen | None, options: dict[str, Any]) -> None:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
-        self.seen = seen
-        if hasattr(images := processor.image_processor, "do_image_splitting"):
+        self.seen, self.options = seen, {"enable_thinking": False} | options  # `seen` is None on the plain path
+        if seen is not None and hasattr(images := processor.image_processor, "do_image_splitting"):
             images.do_image_splitting, images.size = False, images.max_image_size
+        if not processor.chat_template:
+            raise ModelError(f"{model.name_or_path} has no chat template; use its instruction-tuned version")
 
     def chat(self, text: str) -> str:
-        content = [{"type": "image"}, {"type": "text", "text": text}]
-        return str(
-            self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        )
+        turns = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}]
+        with loading(self.model.name_or_path):  # which keeps it from warning of options that the template lacks
+            return closed(self.processor.apply_chat_template(turns, add_generation_prompt=True, **self.options))
 
-    def inputs(self, photo: Photo, text: str) -> Any:
-        prompt, start = self.chat(text), self.tokenizer.bos_token
+    @cached_property
+    def ending(self) -> str:
+        "The template's words after the user's."
+        return self.chat("?").rpartition("?")[2]
+
+    def spaced(self, reply: str) -> str:
+        "A reply follows a space, unless the template has just ended a line."
+        return reply.lstrip(" ") if self.ending[-1:].isspace() else reply
+
+    def reply_tokens(self, reply: str) -> list[int]:
+        texts = [self.ending, self.ending + self.spaced(reply), self.spaced(reply)]
+        before, whole, alone = self.tokenizer(texts, add_special_tokens=False).input_ids
+        return list(whole[len(before) :] if whole[: len(before)] == before else alone)
+
+    def inputs(self, photo: Photo, text: str, lead: str = "") -> dict[str, Any]:
+        prompt, start, end = self.chat(text) + lead, self.tokenizer.bos_token, self.tokenizer.eos_token
         fresh = not (start and prompt.startswith(start))
         inputs = self.processor(text=prompt, images=[photo.image], add_special_tokens=fresh, return_tensors="pt")
-        return inputs.to(self.model.device, self.model.dtype)
-
-    @torch.no_grad()
-    def encode(self, photo: Photo) -> tuple[Tensor, list[int]]:
-        if photo.digest not in self.seen:
-            inputs = self.inputs(photo, "?")
-            pixels = {key: value for key, value in inputs.items() if key.startswith("pixel")}
-            features = self.model.get_image_features(**pixels, return_dict=True).pooler_output[0]
-            ids = inputs.input_ids[0].tolist()
-            if math.isqrt(len(features)) ** 2 != len(features) or ids.count(self.model.config.image_token_id) != len(
-                features
-            ):
-                raise ModelError("this model's image tokens do not form one square grid")
-            self.seen[photo.digest] = features, ids
-        return self.seen[photo.digest]
+        ids = inputs.input_ids[0].tolist()
+        appended = ids[-1] == self.tokenizer.eos_token_id and not prompt.endswith(end)
+        return resized(inputs.to(input_device(self.model), self.model.dtype), len(ids), len(ids) - appended)
 
 # %% ../../nbs/models/vlm.ipynb #ebf93d14
+@torch.no_grad()
+def _encode(prompter: _Prompter, seen: _Seen, photo: Photo) -> tuple[Tensor, list[int]]:
+    if photo.digest not in seen:
+        inputs, model = prompter.inputs(photo, "?"), prompter.model
+        pixels = {key: value for key, value in inputs.items() if key.startswith("pixel")}
+        features = model.get_image_features(**pixels, return_dict=True).pooler_output[0]
+        ids, side = inputs["input_ids"][0].tolist(), math.isqrt(len(features))
+        if not side**2 == len(features) == ids.count(model.config.image_token_id):
+            raise ModelError("this model's image tokens do not form one square grid")
+        seen[photo.digest] = features, ids
+    return seen[photo.digest]
+
+
 def _row(prompter: _Prompter, photo: Photo, text: str, patches: Sequence[int] | None = None, lead: str = "") -> Row:
-    tokenizer, model = prompter.tokenizer, prompter.model
+    tokenizer, model, lead = prompter.tokenizer, prompter.model, prompter.spaced(lead)
     for special in tokenizer.all_special_tokens:  # in a question, "<image>" is only text
         text = text.replace(special, special[0] + " " + special[1:])
-    (features, sample), marker = prompter.encode(photo), model.config.image_token_id
+    if prompter.seen is None:
+        inputs = prompter.inputs(photo, text, lead)
+        return Row(inputs["input_ids"][0].tolist(), inputs=inputs)
+
+    (features, sample), marker = _encode(prompter, prompter.seen, photo), model.config.image_token_id
     start = sample.index(marker)
     ending = prompter.chat(text).partition(tokenizer.convert_ids_to_tokens(marker))[2]
     bare = prompter.chat("?").partition(tokenizer.convert_ids_to_tokens(marker))[2]
     closing = sample[start + len(features) : -len(tokenizer(bare, add_special_tokens=False).input_ids)]
     before, after = sample[:start], closing + tokenizer(ending + lead, add_special_tokens=False).input_ids
     kept = list(range(len(features)) if patches is None else patches)
-    words = model.get_input_embeddings()(torch.tensor(before + after, device=model.device))
+    words = model.get_input_embeddings()(torch.tensor(before + after, device=input_device(model)))
     embeds = torch.cat([words[:start], features[kept].to(words), words[start:]])
     return Row([*before, *(-1 - int(photo.digest[:14], 16) - patch for patch in kept), *after], embeds)
 
@@ -93,111 +117,102 @@ def _trace(decoder: Decoder, rows: Sequence[Row]) -> Iterator[Trace]:
         side = math.isqrt(len(patches))
         yield Trace(found[0][..., patches], found[1][..., patches], grid=(side, side))
 
-# %% ../../nbs/models/vlm.ipynb #5194f356
-_INSTRUCTION = "Give a very brief answer."
-_CAPTION = "Provide a short caption for this image."
-_OBJECT = "Describe the color, material and state of the {subject}."
-
-
-def _caption_task(view: View, whole: str, one: str) -> tuple[str, str]:
-    "What the model is asked, and how its reply is made to begin."
-    if view.subject:
-        return one.replace("{subject}", view.subject), f" The {view.subject} is"
-    return whole, ""
-
-# %% ../../nbs/models/vlm.ipynb #b73db1a2
-class VLM(Pretrained):
+# %% ../../nbs/models/vlm.ipynb #3943fcff
+class VLM(Decoding):
     "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
 
-    _auto_class, _has_int8 = "AutoModelForImageTextToText", True
+    _auto_class, _lacks = "AutoModelForImageTextToText", "; it shows no patch relevance, and captions whole photos"
 
     def __init__(
         self,
         name: str,
         *,
-        instruction: str = _INSTRUCTION,
-        caption_prompt: str = _CAPTION,
-        object_prompt: str = _OBJECT,
+        instruction: str = INSTRUCTION,
+        caption_prompt: str = CAPTION,
+        object_prompt: str = OBJECT,
         **options: Any,
     ) -> None:
         super().__init__(name, **options)
-        self._instruction, self._prompts = instruction, (caption_prompt, object_prompt)
-        if "{subject}" not in object_prompt:
-            raise InputError("the option object_prompt needs the field {subject}")
+        self._prompts = VisionPrompts(instruction, caption_prompt, object_prompt)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         "All that this model's outputs depend on."
-        changed = {} if self._prompts == (_CAPTION, _OBJECT) else {"prompts": list(self._prompts)}
-        return super().identity | {"instruction": self._instruction} | changed
+        return super().identity | self._prompts.identity()
+
+    @property
+    def can_trace(self) -> bool:
+        "Whether `trace_patches` works."
+        return not self._takes_plain_path()
+
+    @property
+    def cache_edition(self) -> int:
+        "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
+        return int(self._config.model_type not in ("idefics3", "smolvlm"))
+
+    def _takes_plain_path(self) -> bool:
+        return not has_one_grid(self._config)
 
     @cached_property
     def _prompter(self) -> _Prompter:
         from cachetools import LRUCache
 
-        seen = _SEEN.setdefault(fingerprint([super().identity, str(self._device)]), LRUCache(512))
-        return _Prompter(self.model, self._text_parts(transformers.AutoProcessor.from_pretrained), seen)
+        checkpoint = {key: value for key, value in self.identity.items() if key not in ("instruction", "prompts")}
+        seen = _SEEN.setdefault(fingerprint([checkpoint, str(self._device)]), LRUCache(512))
+        processor = self._text_parts(transformers.AutoProcessor.from_pretrained)
+        return _Prompter(self.model, processor, seen if self.can_trace else None, self._template)
 
-    @cached_property
-    def _decoder(self) -> Decoder:
-        return decoder_for(self.model)
+    def _asking(self, question: Question) -> Row:
+        return _row(self._prompter, question.photo, self._prompts.asking(question))
 
-    def _gains_from_int8(self) -> bool:
-        return suits_tree(self._config)
+    def _write(self, asked: Sequence[tuple[View, str, str]], requests: Sequence[Request]) -> list[Reply]:
+        def row(i: int, opening: str) -> Row:
+            view, text, lead = asked[i]
+            return _row(self._prompter, view.photo, text, view.patches, opening + lead)
 
-    def _asking(self, question: Question, blind: bool = False) -> Row:
-        return _row(self._prompter, BLANK if blind else question.photo, f"{question.text}\n{self._instruction}")
-
-    def _write(self, rows: Sequence[Row], requests: Sequence[Request]) -> list[Reply]:
-        return generate_rows(self._decoder, rows, requests, self._prompter.tokenizer)
-
-    def _answer(self, questions: Sequence[Question], blind: bool) -> list[str]:
-        rows = [self._asking(question, blind) for question in questions]
-        return [reply.text.strip() for reply in self._write(rows, [Request("", 10, "\n")] * len(rows))]
+        return self._replies(row, requests, self._prompter.tokenizer)
 
     def trace_patches(self, questions: Sequence[Question]) -> Iterator[Trace]:
         "How each question's tokens attend to its photo's patches."
+        if not isinstance(self._decoder, Decoder):
+            raise ModelError(f"{self.name} shows no patch relevance")
         for start in range(0, len(questions), 16):  # traces are large: hand them over as they come
             yield from _trace(self._decoder, [self._asking(question) for question in questions[start : start + 16]])
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
-        tasks = [_caption_task(view, *self._prompts) for view in views]
-        rows = [
-            _row(self._prompter, v.photo, ask, v.patches, lead) for v, (ask, lead) in zip(views, tasks, strict=True)
-        ]
-        replies = self._write(rows, [Request("", 32, SENTENCE_END, view.seed, temperature=0.3) for view in views])
-        return [first_sentence(Reply(lead + r.text, r.complete)) for (_, lead), r in zip(tasks, replies, strict=True)]
+        asked = [(view, *self._prompts.captioning(view)) for view in views]
+        replies = self._write(asked, [Request("", 32, SENTENCE_END, view.seed, temperature=0.3) for view in views])
+        return [first_sentence(Reply(lead + r.text, r.complete)) for (*_, lead), r in zip(asked, replies, strict=True)]
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
         "The model's own answers."
-        return self._answer(questions, blind=False)
+        asked = [(View(question.photo), self._prompts.asking(question), "") for question in questions]
+        return [reply.text.strip() for reply in self._write(asked, [Request("", 10, "\n")] * len(asked))]
 
     def answer_blind(self, questions: Sequence[Question]) -> list[str]:
         "Its answers with a blank image in place of each photo."
-        return self._answer(questions, blind=True)
+        return VLM.answer(self, [replace(question, photo=BLANK) for question in questions])
 
     def suggest(self, questions: Sequence[Question]) -> list[list[str]]:
         "Up to eight short answers to each question, each with another first token."
-        return branch_rows(
-            self._decoder, [self._asking(question) for question in questions], self._prompter.tokenizer, 8
-        )
+        rows = [self._asking(question) for question in questions]
+        return branch_rows(self._decoder, rows, self._prompter.tokenizer, 8)
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
         "The log-probability of each answer, spelled as the model would: with a capital and a full stop."
-        spelled = [f" {answer[:1].upper()}{answer[1:]}." for _, answer in pairs]
-        targets = self._prompter.tokenizer(spelled, add_special_tokens=False).input_ids
-        return score_rows(self._decoder, [self._asking(question) for question, _ in pairs], targets)
+        spelled = [(q.photo, self._prompts.asking(q), f" {answer[:1].upper()}{answer[1:]}.") for q, answer in pairs]
+        return VLM.score_replies(self, spelled)
 
     def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]:
         "A reply to each request, whose prompt is plain text about its photo."
-        rows = [_row(self._prompter, photo, str(request.prompt)) for photo, request in asked]
-        return self._write(rows, [request for _, request in asked])
+        return self._write([(View(photo), str(r.prompt), "") for photo, r in asked], [r for _, r in asked])
 
     def score_replies(self, asked: Sequence[tuple[Photo, str, str]]) -> list[float]:
         "The log-probability of each (photo, prompt, reply)."
-        targets = self._prompter.tokenizer([reply for _, _, reply in asked], add_special_tokens=False).input_ids
-        return score_rows(self._decoder, [_row(self._prompter, photo, text) for photo, text, _ in asked], targets)
+        rows = {(photo, text): _row(self._prompter, photo, text) for photo, text in {a[:2]: None for a in asked}}
+        targets = [self._prompter.reply_tokens(reply) for *_, reply in asked]
+        return score_rows(self._decoder, [rows[photo, text] for photo, text, _ in asked], targets)
 
     def embed(self, questions: Sequence[Question]) -> list[Array]:
         "Fused features: the hidden state from which the answer would be written."

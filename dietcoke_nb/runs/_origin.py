@@ -112,7 +112,7 @@ def _changes(old: Any, new: Any, name: str) -> Iterator[str]:
             yield f"the prompt '{name.removeprefix('templates.')}' was edited"
         elif name.endswith(".code"):
             yield f"the code of '{name.removeprefix('own.').removesuffix('.code')}' was edited"
-        elif name in ("examples", "shots", "seeds", "memory"):
+        elif name in ("examples", "shots", "seeds", "memory", "documents"):
             yield f"the {name} that it began with changed"
         else:
             yield f"{name.removeprefix('own.')} was {json.dumps(old):.80} and is now {json.dumps(new):.80}"
@@ -120,7 +120,9 @@ def _changes(old: Any, new: Any, name: str) -> Iterator[str]:
 
 def plan_changes(recorded: dict[str, Any], plan: dict[str, Any]) -> list[str]:
     "Each difference, in words."
-    return list(_changes(recorded | {"settings": ADDED_SETTINGS | recorded["settings"]}, encode(plan), ""))
+    return list(
+        _changes({"documents": None} | recorded | {"settings": ADDED_SETTINGS | recorded["settings"]}, encode(plan), "")
+    )
 
 # %% ../../nbs/runs/origin.ipynb #4c74931e
 def newer_settings(manifest: dict[str, Any]) -> list[str]:

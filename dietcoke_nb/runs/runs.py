@@ -21,7 +21,7 @@ from ..data.datasets import Item, QuestionSet, read_questions
 from ..memory import Memory, Observation
 from ._examples import OutsideExamples
 from ._folder import Journal, locked, read_manifest, read_rows, write_manifest
-from ._methods import uses_memory
+from ._methods import identity_of, uses_memory
 from ._origin import as_begun, newer_settings, own_parts, plan_changes
 from ._pipeline import VQA, announce_downloads, first_memory, identities
 from ._rows import reconcile
@@ -29,6 +29,7 @@ from ._work import Lines, Task, answer_task, observe_task
 from .outputs import Run, open_run, write_submission
 from ..support._codec import decode, fingerprint
 from ..support._old_names import with_old_ids
+from ..support.protocols import Searcher, offers
 from ..support.settings import Settings
 from ..support.values import Example, InputError
 
@@ -127,6 +128,17 @@ def _check_options(settings: Settings, limit: int | None, has_examples: bool, ba
             raise InputError(f"the {name} must be at least 1, not {value}")
     if has_examples != bool(settings.shots or settings.seed_examples):
         raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
+
+
+def _documents_of(vqa: VQA, source: QuestionSet) -> Any:
+    if not offers(documents := vqa.models.documents, Searcher):
+        return None
+    documents.refresh()
+    if source.path.is_file() and any(map(source.path.samefile, getattr(documents, "files", ()))):
+        raise InputError(
+            f"{source.path}: the questions are among the documents, and so may their answers be; move them"
+        )
+    return identity_of(documents)
 
 
 def _agree(folder: Path, begun: dict[str, Any], plan: dict[str, Any], cut_off: bool = False) -> None:
@@ -234,6 +246,7 @@ def run(
 
             mapper = pool = stack.enter_context(cluster(vqa, workers, ray_address))
         plan: dict[str, Any] = {"limit": limit, "multiple_choice": multiple_choice, "reverse": reverse}
+        plan["documents"] = _documents_of(vqa, source)
         plan["models"] = pool.ask(identities) if ray_address else identities(vqa)
         size = batch_size or (64 if '"device": "cuda"' in json.dumps(plan["models"]) else 16)
         order = source.items[:limit][::-1] if reverse else source.items[:limit]

@@ -28,6 +28,7 @@ _KINDS: dict[str, Any] = {"generate": Reply, "respond": Reply, "detect": list[Re
 _KINDS |= dict.fromkeys(["caption", "answer", "answer_blind"], str)
 _KINDS |= dict.fromkeys(["score", "match", "score_answers", "score_replies"], float)
 _KINDS |= dict.fromkeys(["suggest", "suggest_after"], list[str])
+_KINDS |= {"sample_answers": list[tuple[str, float | None]]}
 
 
 def remember(
@@ -37,6 +38,8 @@ def remember(
     cache = active_cache.get()
     if not (cache and (kind or cache.lasting) and offers(model, Identified) and model.identity is not None):
         return list(compute(list(items)))
+    if edition := getattr(model, "cache_edition", 0):
+        operation = (operation, edition)
     keys = [fingerprint((model.identity, operation, item)) for item in items]
     known = {key: cache.get(key, kind) for key in keys}
     if missing := {key: item for key, item in zip(keys, items, strict=True) if known[key] is None}:

@@ -4,15 +4,16 @@
 
 # %% auto #0
 __all__ = ['Request', 'Reply', 'Generator', 'Scorer', 'Trace', 'Tracer', 'View', 'Captioner', 'PatchTracer', 'Matcher',
-           'Describer', 'Detector', 'VisualAnswerer', 'Probe', 'Suggester', 'AnswerScorer', 'Responder',
-           'TextSuggester', 'Windowed', 'Identified', 'Batched', 'Downloadable', 'Models']
+           'Describer', 'Detector', 'VisualAnswerer', 'Probe', 'Suggester', 'AnswerScorer', 'Sampler', 'Responder',
+           'ReplyScorer', 'TextSuggester', 'Searcher', 'Windowed', 'Identified', 'Batched', 'Sized', 'Downloadable',
+           'Models']
 
 # %% ../../nbs/support/protocols.ipynb #686516b6
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeGuard, TypeVar, runtime_checkable
 
-from .values import Array, Chat, InputError, Layers, Photo, Question, Region, Scene
+from .values import Array, Chat, InputError, Layers, Passage, Photo, Question, Region, Scene
 
 # %% ../../nbs/support/protocols.ipynb #9448dc20
 @dataclass(frozen=True)
@@ -134,10 +135,20 @@ class AnswerScorer(Protocol):
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]: ...
 
 
+class Sampler(Protocol):
+    "A vision-language model that answers each question several times: with log-probabilities, if it has them."
+
+    def sample_answers(self, questions: Sequence[Question]) -> list[list[tuple[str, float | None]]]: ...
+
+
 class Responder(Protocol):
-    "A vision-language model that takes any prompt: it replies, and scores each (photo, prompt, reply)."
+    "A vision-language model that replies to any prompt."
 
     def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]: ...
+
+
+class ReplyScorer(Protocol):
+    "A vision-language model that gives the log-probability of each (photo, prompt, reply)."
 
     def score_replies(self, asked: Sequence[tuple[Photo, str, str]]) -> list[float]: ...
 
@@ -148,6 +159,14 @@ class TextSuggester(Protocol):
     def suggest_after(self, prompts: Sequence[str]) -> list[list[str]]: ...
 
 # %% ../../nbs/support/protocols.ipynb #013c15d6
+class Searcher(Protocol):
+    "The user's documents. `search` ranks passages by weighted phrases: those that name the `photo`'s file come first."
+
+    def search(self, phrases: Mapping[str, float], photo: str, count: int) -> list[Passage]: ...
+
+    def refresh(self) -> None: ...
+
+
 class Windowed(Protocol):
     "A model that knows whether a request fits its context window. Longer prompts are then trimmed."
 
@@ -167,6 +186,12 @@ class Batched(Protocol):
     def end_batch(self) -> None: ...
 
 
+class Sized(Protocol):
+    "A model that knows the bytes that its weights take, their device, and the bytes that this has."
+
+    def to_load(self) -> tuple[int, str, int]: ...
+
+
 class Downloadable(Protocol):
     "A model that knows how many bytes it has yet to download."
 
@@ -179,6 +204,11 @@ _Kind = TypeVar("_Kind")
 def offers(model: object, protocol: type[_Kind]) -> TypeGuard[_Kind]:
     "Whether `model` has what `protocol` asks for. Unlike `isinstance`, this sees through a forwarding wrapper."
     return all(hasattr(model, name) for name in vars(protocol) if not name.startswith("_"))
+
+
+def can_trace(model: object, protocol: type[_Kind]) -> TypeGuard[_Kind]:
+    "Whether the model is a `Tracer` or a `PatchTracer`. A back end has the method, but some families cannot use it."
+    return offers(model, protocol) and bool(getattr(model, "can_trace", True))
 
 
 def can_score(model: object) -> TypeGuard[Scorer]:
@@ -200,6 +230,7 @@ class Models:
     proxy: Tracer | None = None  # is attributed when the answerer can neither trace nor score
     captioner2: Captioner | None = None  # DietCoke's Appendix D
     captioner3: Captioner | None = None
+    documents: Searcher | None = None  # no model, and no role: what `--documents` gives
 
     def need(self, role: str) -> Any:
         "The model in `role`, which must be filled."

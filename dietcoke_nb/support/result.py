@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from ._codec import decode, encode
 from ._display import as_html, headline, reasons
-from .values import Candidate, Example, Exchange, InputError, Option, Photo, Recall, Rule
+from .values import Candidate, Example, Exchange, InputError, Option, Photo, Recall, Rule, Source
 
 _VERSION = 1
 
@@ -32,7 +32,11 @@ class Result:
     patch_relevance: tuple[tuple[float, ...], ...] = ()
     candidates: tuple[Candidate, ...] = ()
     options: tuple[Option, ...] = ()  # what the selector 'evidence' weighed, the likeliest first
-    confidence: float | None = None  # the probability that it gave `answer`
+    confidence: float | None = None  # the chance that `answer` is right, if it is calibrated
+    confidence_kind: str = ""  # 'calibrated', or else what the confidence is
+    unsure: bool = False  # `answer` is then only the best guess
+    doubt: str = ""  # why
+    sources: tuple[Source, ...] = ()  # the passages that decided, the best first
     chosen: Candidate | None = None  # `answer` with its rationales, if no candidate has both
     memory: Recall | None = None
     explanation: str = ""  # the model's account of its choice, if asked for

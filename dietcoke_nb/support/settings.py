@@ -21,6 +21,8 @@ Count = Annotated[int, Rule(type="int", strict=True, ge=1)]
 Whole = Annotated[int, Rule(type="int", strict=True, ge=0)]
 Weight = Annotated[float, Rule(type="float", strict=True, ge=0)]
 Positive = Annotated[float, Rule(type="float", strict=True, gt=0)]
+Share = Annotated[float, Rule(type="float", strict=True, ge=0, le=1)]
+Calibration = tuple[float, float, float]
 
 # %% ../../nbs/support/settings.ipynb #18f842fb
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ class _Memory:  # chapter 5
 
 # %% ../../nbs/support/settings.ipynb #8e285897
 @dataclass(frozen=True, kw_only=True)
-class _Weights:  # chapter 8, for the selector 'evidence'
+class _Weights:  # chapters 8 and 9
     text_weight: Weight = 1.0  # of the language model's evidence, against the vision-language model's 1
     vote_weight: Weight = 0.5  # for each strategy that proposed the option
     confidence_temperature: Positive = 4.0
@@ -63,6 +65,13 @@ class _Weights:  # chapter 8, for the selector 'evidence'
     by_letter: bool = False  # the vision-language model picks among choices by letter
     letter_text_weight: Weight = 0.65  # `text_weight`, when it does
     explain_all: bool = True  # explain every candidate; if off, only the winner
+    calibration: Calibration | Literal[False] = False  # turns the winner's probability into the chance of being right
+    choice_calibration: Calibration | Literal[False] = False  # the same in multiple choice
+    calibrated_for: str = ""  # the models and weights that those were fitted with; with others they are not used
+    check_premise: bool = False  # ask whether what the question takes for granted is in the photo
+    min_confidence: Share = 0.0  # below this, the result is unsure
+    passages: Count = 2  # chapter 9: how many passages the language model reads
+    min_support: Share = 0.5  # and how sure it must be that one holds the answer
 
 
 @dataclass(frozen=True, kw_only=True)

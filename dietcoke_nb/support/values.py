@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Box', 'Chat', 'Layers', 'Array', 'MAX_QUESTION_CHARS', 'DietCokeError', 'InputError', 'ModelError', 'Photo',
            'check_question', 'Question', 'Example', 'Region', 'Recall', 'Scene', 'Prompt', 'Exchange', 'Context',
-           'Candidate', 'Option', 'Verdict']
+           'Candidate', 'Option', 'Verdict', 'Passage', 'Source']
 
 # %% ../../nbs/support/values.ipynb #34d6c1ac
 import base64
@@ -233,3 +233,25 @@ class Verdict:
     raw: str | None = None  # the reply that `answer` was cleaned from, unless that is a candidate's
     options: tuple[Option, ...] = ()  # the likeliest first
     exchanges: tuple[Exchange, ...] = ()
+
+# %% ../../nbs/support/values.ipynb #821ca78a
+@dataclass(frozen=True)
+class Passage:
+    "A paragraph or a table's row, as it stands in its file."
+
+    file: str
+    place: str  # such as 'line 4', 'page 2' or 'row 7'
+    text: str
+    sentences: tuple[str, ...] = ()  # for a row: each cell, after its column's name
+    title: str = ""  # the headings above it
+    photos: tuple[str, ...] = ()  # the photos' files that it names, and so belongs to
+
+
+@dataclass(frozen=True)
+class Source:
+    "A passage that decided an answer, and its `sentence` that did most."
+
+    file: str
+    place: str
+    text: str
+    sentence: str = ""

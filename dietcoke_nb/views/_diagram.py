@@ -20,8 +20,9 @@ _BOXES = [  # by chapter: the label, and the centre
     ("6. rationales,\none answer", 5.3, 0),
     ("7. score", 6.25, 0),
     ("8. weighing\nby likelihood", 4.7, -0.85),
+    ("9. your documents,\nwith a citation", 4.7, 0.8),
 ]
-_ARROWS = [(0, 1), (1, 2), (1, 3), (2, 3), (0, 5), (5, 3), (3, 4), (4, 6), (6, 7), (3, 8), (8, 7)]
+_ARROWS = [(0, 1), (1, 2), (1, 3), (2, 3), (0, 5), (5, 3), (3, 4), (4, 6), (6, 7), (3, 8), (8, 7), (3, 9), (9, 7)]
 
 
 def plot_pipeline(chapter: int = 0) -> Figure:

@@ -213,7 +213,8 @@ class _Joined(nn.Module):
     def forward(self, x: Tensor, index: int) -> Tensor:
         if index not in self.waiting or self.waiting[index][0] is not x:
             self.waiting.update(enumerate((x, y) for y in self.whole(x).split(self.sizes, -1)))
-        return self.waiting.pop(index)[1]
+        share = self.waiting.pop(index)[1]
+        return share.clone() if share.requires_grad else share
 
 
 class _Share(nn.Module):

@@ -49,7 +49,9 @@ class FrozenLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Any:
         CORES.share()
-        return _Differentiable.apply(x, self) if x.requires_grad else self.multiply(x)
+        if x.requires_grad:  # a copy, since some models work in place on the output, which may be a view
+            return _Differentiable.apply(x, self).clone()
+        return self.multiply(x)
 
 
 class PackedLinear(FrozenLinear):

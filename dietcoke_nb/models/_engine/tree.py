@@ -17,6 +17,7 @@ from torch import Tensor
 
 from .attention import Path, Piece, Reading, Tracing
 from .decoder import Decoder, Row, pick_layers, precise, to_numpy
+from .families import suits_padded
 from ...support.values import Array, Layers
 
 _PASS, _GUESSES = 384, 6  # tokens in a full pass, and in one that is not much slower than a single token
@@ -24,10 +25,8 @@ _PASS, _GUESSES = 384, 6  # tokens in a full pass, and in one that is not much s
 # %% ../../../nbs/models/engine/tree.ipynb #3cc5667e
 def suits_tree(config: Any) -> bool:
     "Whether the tree decoder can run a model with this configuration."
-    text = config.get_text_config()
-    rope = (getattr(text, "rope_parameters", None) or {}).get("rope_type", "default")
-    plain = text.model_type in ("llama", "mistral", "qwen2", "qwen3", "gemma") and rope not in ("dynamic", "longrope")
-    return plain and (config is text or config.model_type in ("idefics3", "smolvlm", "llava"))
+    family = config.get_text_config().model_type
+    return suits_padded(config) and family in ("llama", "mistral", "qwen2", "qwen3", "gemma")
 
 # %% ../../../nbs/models/engine/tree.ipynb #c5d5f645
 @dataclass(eq=False)
