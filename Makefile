@@ -31,9 +31,11 @@ exported: .venv/.development
 pytest: .venv/.development
 	$(BIN)/pytest -q --ignore tests/browser
 
+# A chapter must fit in 6 GB, so that a laptop with 8 can run it.
 notebooks outputs: .venv/.development
 	@for path in $(NOTEBOOKS); do \
-	  echo "$$path"; $(BIN)/nbdev-test "$$path" --n-workers 0 $(if $(filter outputs,$@),--save) || exit 1; \
+	  echo "$$path"; case "$$path" in nbs/0*) cap=6;; *) cap=inf;; esac; \
+	  $(BIN)/python tests/capped.py $$cap $(BIN)/nbdev-test "$$path" --n-workers 0 $(if $(filter outputs,$@),--save) || exit 1; \
 	done
 
 # Runs every cell of a study, or of all of them. One whose records are whole only scores them again.

@@ -1,6 +1,7 @@
 project:
   type: website
   output-dir: _docs
+  resources: [fonts/*]
 
 format:
   html:
@@ -8,7 +9,8 @@ format:
     toc: true
     html-math-method: mathml
     code-overflow: wrap
-    css: styles.css
+    css: [styles.css, maths.css]
+    include-after-body: phone.html
     grid:
       body-width: 1000px
       margin-width: 200px
@@ -72,7 +74,7 @@ website:
           - section: Engine
             contents: models/engine/*
           - section: Views
-            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
+            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/tables.ipynb, views/cards.ipynb, views/playgrounds.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
           - section: Benchmarks
             contents: bench/*
           - section: Studies

@@ -89,6 +89,7 @@ class Reading:
     passage: Passage
     candidate: Candidate
     support: float  # 0 if the answer is not in the passage
+    about: float = 1.0  # the chance that the passage is about what the photo shows
 
 
 def _holds(text: str, answer: str) -> bool:
@@ -127,7 +128,8 @@ def read_documents(question: Question, models: Models, settings: Settings) -> li
 
     def read(passage: Passage) -> Reading:
         mentioned = [name for name in names if _aboutness(passage, {name: 1.0})]
-        return read_passage(question, passage, max(mentioned, key=names.__getitem__, default=""), models, settings)
+        reading = read_passage(question, passage, max(mentioned, key=names.__getitem__, default=""), models, settings)
+        return replace(reading, about=_aboutness(passage, names))
 
     return each(read, find_passages(question, names, models, settings))
 
@@ -154,10 +156,9 @@ def cite(guess: Result, readings: Sequence[Reading], models: Models, settings: S
         for r, c in zip(readings, cited, strict=True)
     ]
     result = replace(guess, answer=cited[0].answer, raw=cited[0].raw, options=(), chosen=None, sources=tuple(sources))
-    support = readings[0].support if can_score(models.answerer) else None
-    unsure = support is not None and support < settings.min_confidence
-    doubt = f"the confidence is below {settings.min_confidence:.0%}" if unsure else ""
-    result = replace(
-        result, confidence=support, confidence_kind="the passage's support, uncalibrated" if support else ""
-    )
-    return replace(result, candidates=(*guess.candidates, cited[0]), unsure=unsure, doubt=doubt)
+    confidence = readings[0].support * readings[0].about
+    result = replace(result, confidence=confidence, confidence_kind="the passage's support, uncalibrated")
+    doubt = "the passage may be about something else" if confidence < settings.min_confidence else ""
+    if doubt and readings[0].about >= readings[0].support:
+        doubt = f"the confidence is below {settings.min_confidence:.0%}"
+    return replace(result, candidates=(*guess.candidates, cited[0]), unsure=bool(doubt), doubt=doubt)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -153,6 +154,12 @@ class Score:
     groups: dict[str, dict[str, Estimate]]
     marks: dict[str, float] = field(repr=False)
     notes: tuple[str, ...] = ()
+
+    def to_frame(self) -> Any:
+        "A pandas `DataFrame` of each question's mark."
+        import pandas as pd
+
+        return pd.DataFrame({"question_id": list(self.marks), "mark": list(self.marks.values())})
 
     @property
     def delta(self) -> float | None:

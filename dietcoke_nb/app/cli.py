@@ -38,6 +38,7 @@ from ..support._display import headline, reasons
 from ..support.result import Result
 from ..support.text._sentences import printable
 from ..support.values import DietCokeError, InputError, check_question
+from ..views.tables import compared, p_text, to_latex, to_markdown
 
 # %% ../../nbs/app/cli.ipynb #f2f0ab1e
 def _say(message: object) -> None:
@@ -125,31 +126,31 @@ def _score_lines(name: str, found: Score) -> list[str]:
     return lines + [f"  note: {note}" for note in found.notes]
 
 
+def _score_json(name: str, found: Score, row: dict[str, Any]) -> str:
+    groups = {kind: {part: asdict(value) for part, value in parts.items()} for kind, parts in found.groups.items()}
+    line = {"run": name, "metric": found.metric, **asdict(found.overall), "groups": groups, "notes": found.notes}
+    line |= {part: value["score"] for part, value in groups.get("frequency", {}).items()}
+    if found.delta is not None:
+        line["delta"] = found.delta
+    return json.dumps(line | row)
+
+
 def _score(args: Namespace) -> int:
     runs, gold = _runs_and_gold(args)
-    scores = [score(one, gold, args.metric) for one in runs]
-    for n, (name, found) in enumerate(zip(args.runs, scores, strict=True)):
-        comparable = n and found.metric == scores[0].metric and found.marks.keys() & scores[0].marks.keys()
-        gain = difference(found.marks, scores[0].marks) if comparable else None
-        if args.json:
-            groups = {
-                kind: {part: asdict(value) for part, value in parts.items()} for kind, parts in found.groups.items()
-            }
-            line = {
-                "run": name,
-                "metric": found.metric,
-                **asdict(found.overall),
-                "groups": groups,
-                "notes": found.notes,
-            }
-            line |= {part: value["score"] for part, value in groups.get("frequency", {}).items()}
-            line |= {} if found.delta is None else {"delta": found.delta}
-            print(json.dumps(line | ({"versus_first": asdict(gain)} if gain else {})))
+    scores = [(name, score(one, gold, args.metric)) for name, one in zip(args.runs, runs, strict=True)]
+    rows = compared(scores)
+    if args.format:
+        print(printable({"latex": to_latex, "markdown": to_markdown}[args.format](rows)), end="")
+    for (name, found), row in zip(scores, rows, strict=True):
+        gain = difference(found.marks, scores[0][1].marks) if "p" in row else None
+        if args.format:
+            for note in found.notes:
+                _say(f"{name}: {note}")
+        elif args.json:
+            print(_score_json(name, found, {"versus_first": asdict(gain) | {"p": row["p"]}} if gain else {}))
         else:
-            lines = _score_lines(name, found)
-            if gain:
-                lines.append(f"  minus {args.runs[0]}, paired: {gain}")
-            print(printable("\n".join(lines)))
+            paired = [f"  minus {args.runs[0]}, paired: {gain}; p-value {p_text(row['p'])}"] if gain else []
+            print(printable("\n".join([*_score_lines(name, found), *paired])))
     return 0
 
 # %% ../../nbs/app/cli.ipynb #16b6600e

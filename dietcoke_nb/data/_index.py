@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from ._decoding import open_bytes
 from ._passages import PHOTO
 from ._readers import READERS, find_files
 from ._tables import no_collection
@@ -99,8 +98,8 @@ def _kept(folder: Path, made_from: str, files: Sequence[Path], encoding: str | N
 
 
 def _digest(path: Path) -> str:
-    with suppress(InputError), open_bytes(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     return ""  # reading it will say what is wrong
 
 
@@ -137,7 +136,7 @@ class Documents:
 
     def refresh(self) -> None:
         "Follow any edit since the last look."
-        stats, names, skipped = {}, {}, {}
+        stats, names, skipped = {}, {}, dict[Path, str]()
         for root in self.roots:
             found, others = find_files(root)
             skipped |= others

@@ -38,7 +38,7 @@ def _pieces(text: str) -> list[tuple[int, str]]:
 
 def row_passages(file: str, place: str, text: str, cells: Mapping[str, str], title: str = "") -> Iterator[Passage]:
     "One passage for a row, or several if it is very long."
-    photos = []
+    photos: list[str] = []
     for column, cell in cells.items():
         name = re.split(r"[/\\]", cell)[-1].casefold()
         is_name = has_columns([column], "image") or (PHOTO.search(name[-6:]) and len(name.split()) < 5)

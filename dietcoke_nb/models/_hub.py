@@ -29,6 +29,7 @@ from ._engine.kernels import pack_linears, release_memory
 from ._room import total_memory
 from ..support._cache import cache_folder
 from ..support._codec import fingerprint
+from ..support._each import tell
 from ..support.text._sentences import first_line
 from ..support.values import DietCokeError, InputError, ModelError
 
@@ -291,6 +292,7 @@ def _load_weights(source: Pretrained) -> Any:
         announce(source.name, size)
     elif not source._on_disk("*.safetensors", "*.bin"):
         warnings.warn(f"downloading {source.name}, whose size the hub does not tell", stacklevel=2)
+    tell(f"Loading {source.name}")
     model = _whole_checkpoint(source)
     with loading(source.name):
         model = (model if _placed(source) else model.to(source._device)).eval().requires_grad_(False)

@@ -42,7 +42,7 @@ def _answer(vlm: "ServerVLM", question: Question, instruction: str, seed: int | 
 def _samples(vlm: "ServerVLM", question: Question) -> list[tuple[str, float | None]]:
     usual = vlm._prompts.instruction
     found = [_answer(vlm, question, usual, None)]
-    for n in range(1, vlm.identity["samples"]):
+    for n in range(1, vlm._samples):
         instruction = usual if found[0][1] is not None else _REWORDINGS[n % len(_REWORDINGS)]
         found.append(_answer(vlm, question, instruction, question.seed(n, "sample")))
     return found
@@ -63,7 +63,7 @@ class ServerVLM:
     ) -> None:
         if type(samples) is not int or samples < 1:
             raise InputError(f"the option samples must be a whole number above 0, not {samples!r}")
-        self.name, self._server = name, ServerLM(name, **options)
+        self.name, self._samples, self._server = name, samples, ServerLM(name, **options)
         self._prompts = VisionPrompts(instruction, caption_prompt, object_prompt)
         self.identity = self._server.identity | {"backend": "ServerVLM", "samples": samples} | self._prompts.identity()
 

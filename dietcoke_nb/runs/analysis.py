@@ -7,7 +7,7 @@ __all__ = ['Analysis', 'analyse']
 
 # %% ../../nbs/runs/analysis.ipynb #9ad168fc
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..ensemble import vote
@@ -27,6 +27,7 @@ class Analysis:
     marks: dict[str, dict[str, float]]  # for each strategy, the vote, skip_agreed and the best of them
     missed: dict[tuple[str, str], Estimate]  # Figure 4
     selected: dict[bool, dict[str, dict[tuple[str, bool], Estimate]]]  # Figure 5, by whether case must match
+    confidences: dict[str, float] = field(default_factory=dict)
 
 
 def analyse(run: Run | str | Path, gold: GoldSource, metric: str | Metric | None = None) -> Analysis:
@@ -34,11 +35,14 @@ def analyse(run: Run | str | Path, gold: GoldSource, metric: str | Metric | None
     pair = paired(run, gold, metric)
     run, golds, found = pair.run, pair.golds, score_paired(pair)
     answers: dict[str, dict[str, str]] = defaultdict(dict)
+    confidences: dict[str, float] = {}
     voted, skipping, brief, explained = {}, {}, [], False
     for result in run.results():
         if said := [candidate.answer for candidate in result.candidates]:
             voted[result.question_id] = vote(said)
             skipping[result.question_id] = said[0] if len(set(said)) == 1 else result.answer
+        if result.question_id in found.marks and result.confidence is not None:
+            confidences[result.question_id] = result.confidence
         if result.question_id in found.marks:  # Figure 5 needs no more than this
             kept = [
                 Candidate(c.strategy, c.answer, "", (), (), c.automatic_rationale, c.mechanistic_rationale)
@@ -49,10 +53,10 @@ def analyse(run: Run | str | Path, gold: GoldSource, metric: str | Metric | None
             answers[c.strategy][result.question_id] = c.answer
             explained = explained or bool(c.automatic_rationale)
     if len(answers) < 2:
-        return Analysis(run, found, {}, {}, {})
+        return Analysis(run, found, {}, {}, {}, confidences)
     marks = {strategy: mark(said, golds, pair.metric) for strategy, said in answers.items()}
     joint = {"majority vote": mark(voted, golds, pair.metric), "with skip_agreed": mark(skipping, golds, pair.metric)}
     joint["best of three" if len(marks) == 3 else f"best of {len(marks)}"] = best_of(marks)
     cases = (True, False) if explained else ()
     selected = {case: {s: selection_given_hits(brief, s, case) for s in answers} for case in cases}
-    return Analysis(run, found, marks | joint, complementarity(marks), selected)
+    return Analysis(run, found, marks | joint, complementarity(marks), selected, confidences)

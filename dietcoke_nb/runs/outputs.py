@@ -47,6 +47,17 @@ class Run:
         "The ids of the questions whose reply gave no answer."
         return [key for key, answer in self.answers.items() if not answer]
 
+    def to_frame(self) -> Any:
+        "A pandas `DataFrame`: a row for each question, with each strategy's answer in a column of its own."
+        import pandas as pd
+
+        keys, rows = ("question_id", "question", "image", "answer", "confidence", "unsure", "doubt", "error"), []
+        for result in self.results():
+            cited = "; ".join(f"{source.file}, {source.place}" for source in result.sources)
+            own = {f"answer: {c.strategy}": c.answer for c in result.candidates}
+            rows.append({key: getattr(result, key) for key in keys} | {"sources": cited} | own)
+        return pd.DataFrame(rows)
+
     @cached_property
     def images(self) -> dict[str, str]:
         "For our own runs: each question that was to be answered, with the name of its photo."

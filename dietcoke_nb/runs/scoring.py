@@ -9,7 +9,7 @@ __all__ = ['GoldSource', 'score']
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ class Paired:
     golds: list[Gold]
     metric: str | Metric
     notes: list[str]
+    ids: Mapping[str, str] = field(default_factory=dict)  # from the run's own to the gold's
 
 
 def _renamed(run: Run, ids: Mapping[str, str]) -> Run:
@@ -98,7 +99,7 @@ def paired(given: Run | Table, source: GoldSource, metric: str | Metric | None) 
     metric = metric or ("aokvqa-mc" if run.multiple_choice and gold.metric == "aokvqa" else gold.metric)
     if metric == "vqa" and gold.metric == "okvqa":
         notes.append("predictions were not stemmed, although OK-VQA's answers are")
-    return Paired(run, golds, metric, notes + _doubts(golds, rows, choices, run, metric))
+    return Paired(run, golds, metric, notes + _doubts(golds, rows, choices, run, metric), ids)
 
 # %% ../../nbs/runs/scoring.ipynb #6b326b10
 def _in_full(answer: str, choices: Sequence[str]) -> str:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SEEN', 'QUOTED', 'WRITTEN', 'origin', 'rationales', 'verdict', 'said', 'headline', 'reasons', 'safe', 'shade',
-           'labelled', 'as_html', 'waiting']
+           'labelled', 'as_html', 'waiting', 'show_stages']
 
 # %% ../../nbs/support/display.ipynb #61e95cf1
 import base64
@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ._each import listener
+from ._each import bystanders, listener
 from .text._sentences import printable
 from .values import Candidate, Photo
 
@@ -65,6 +65,7 @@ def _part(relevance: Any) -> str:
 
 def _notes(result: Any) -> list[tuple[str, str]]:
     notes = [("Error", result.error), (f"Why ({WRITTEN})", result.explanation)]
+    notes.append(("Choices", " | ".join(result.choices)))
     notes += [(f"Source ({QUOTED})", f"“{s.sentence or s.text}” {s.file}, {s.place}") for s in result.sources]
     if result.confidence is not None:
         confidence = f"{result.confidence:.0%}"
@@ -196,3 +197,24 @@ def waiting(progress: bool | None, on_answer: Callable[[Any], None] | None) -> I
         listener.reset(token)
         if line:
             line.update({"text/html": ""}, raw=True)
+
+# %% ../../nbs/support/display.ipynb #6646a402
+def show_stages() -> None:
+    "From now on, name the stage at work under each Jupyter cell that calls a model."
+    shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if bystanders or not hasattr(shell, "kernel"):
+        return
+    lines: list[Any] = []
+
+    def hear(news: Any) -> None:
+        if isinstance(news, str):
+            if not lines:
+                lines.append(import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True))
+            lines[0].update({"text/html": f"<i>{safe(news or 'Working')}…</i>"}, raw=True)
+
+    def clear(_: object) -> None:
+        while lines:
+            lines.pop().update({"text/html": ""}, raw=True)
+
+    bystanders.append(hear)
+    shell.events.register("post_run_cell", clear)

@@ -16,37 +16,40 @@ from ..runs._methods import strategies_of, uses_memory
 from ..runs._pipeline import VQA, announce_downloads, answer_batch, recall_batch
 from ..support._cache import CallCache
 from ..support._calls import fits
-from ..support.protocols import Models, Request
+from ..support.protocols import Models, Request, Searcher, offers
 from ..support.result import Result
 from ..support.settings import Settings
 from ..support.values import Candidate, Context, InputError, Prompt, Question, Recall, Scene
 
 # %% ../../nbs/views/session.ipynb #9d888d96
-def rewrite(prompt: Prompt, edits: Mapping[str, str]) -> Prompt:
-    "`prompt` with some sentences replaced. An empty replacement deletes one."
+def rewrite(prompt: Prompt, edits: Mapping[int, str]) -> Prompt:
+    "`prompt` with the sentences at some places replaced. An empty replacement deletes one."
 
     def between(text: str) -> str:  # OAD repeats a caption before each of its examples
-        for old, new in edits.items():
-            text = text.replace(f" {old}\n", f" {new}".rstrip() + "\n")
+        for place, new in edits.items():
+            text = text.replace(f" {prompt.sentences[place]}\n", f" {new}".rstrip() + "\n")
         return text
 
     done, at = Prompt(""), 0
-    for (start, end), sentence in zip(prompt.spans, prompt.sentences, strict=True):
-        kept = edits.get(sentence, sentence)
+    for place, (start, end) in enumerate(prompt.spans):
+        kept = edits.get(place, prompt.text[start:end])
         done, at = done.add(between(prompt.text[at : start - 1])).add_sentences([kept] if kept else []), end
     return done.add(between(prompt.text[at:]))
 
 # %% ../../nbs/views/session.ipynb #dfbf7cac
 class _Edited:
-    def __init__(self, original: Strategy, edits: Mapping[str, str]) -> None:
-        self.original, self.edits, self.name = original, edits, original.name
+    def __init__(self, original: Strategy, session: "Session") -> None:
+        self.original, self.session, self.name = original, session, original.name
         self.needs_captions, self.needs_recall = needs_captions(original), getattr(original, "needs_recall", False)
 
     def answer(self, scene: Scene, models: Models, settings: Settings) -> Candidate:
         first = self.original.answer(scene, models, settings)
-        if not (self.edits and first.prompt):
+        sentences = first.prompt.sentences if first.prompt else ()
+        if self.session.sentences.get(first.strategy) != sentences:  # any edits were to other sentences
+            self.session.sentences[first.strategy], self.session.edits[first.strategy] = sentences, {}
+        if not (first.prompt and (edits := self.session.edits[first.strategy])):
             return first
-        prompt, model = rewrite(first.prompt, self.edits), models.need("answerer")
+        prompt, model = rewrite(first.prompt, edits), models.need("answerer")
         if not fits(model, Request(prompt.text, settings.answer_tokens)):
             raise InputError("the edited context is too long for the model")
         return answer_prompt(Context(scene, first.strategy, (), first.exchanges), prompt, model, settings)
@@ -55,25 +58,26 @@ class _Edited:
 class Session:
     "One question, and the edits that were made to each strategy's sentences."
 
-    def __init__(self, vqa: VQA, question: Question) -> None:
-        self.vqa, self.question, self.cache = vqa, question, CallCache(vqa.cache.folder, lasting=True)
-        self.edits: dict[str, dict[str, str]] = {}
+    def __init__(self, question: Question, cache: CallCache) -> None:
+        self.question, self.cache = question, cache
+        self.sentences: dict[str, tuple[str, ...]] = {}  # by strategy, as the models wrote them
+        self.edits: dict[str, dict[int, str]] = {}  # by strategy, and then by place
         self.recalls: list[Recall] = []
 
-    def edit(self, strategy: str, shown: str, new: str) -> None:
-        "Replace the sentence that now reads `shown`."
-        edits = self.edits.setdefault(strategy, {})
-        originals = [old for old, text in edits.items() if text == shown]
-        edits |= dict.fromkeys([*originals, *([] if shown in edits else [shown])], " ".join(new.split()))
+    def edit(self, strategy: str, place: int, new: str) -> None:
+        "Replace the sentence that stood at `place`."
+        self.edits[strategy][place] = " ".join(new.split())
 
-    def stages(self, settings: Settings) -> Iterator[tuple[str, Result]]:
+    def stages(self, base: VQA, settings: Settings) -> Iterator[tuple[str, Result]]:
         "What is about to be computed, with the result so far. The last result is whole."
-        strategies: list[Any] = [_Edited(s, self.edits.get(s.name, {})) for s in strategies_of(settings)]
-        vqa = VQA(self.vqa.models, settings.change(strategies=strategies))
+        strategies: list[Any] = [_Edited(s, self) for s in strategies_of(settings)]
+        vqa = VQA(base.models, settings.change(strategies=strategies))
         vqa.cache, question = self.cache, self.question
         so_far = Result(question=question.text, answer="", photo=question.photo)
         yield "Writing captions", so_far
-        announce_downloads(self.vqa.change(strategies=settings.strategies))
+        announce_downloads(base.change(strategies=settings.strategies))
+        if offers(base.models.documents, Searcher):
+            base.models.documents.refresh()
         scene = Scene(question)
         if any(map(needs_captions, strategies)):
             with vqa.batch():
@@ -81,7 +85,7 @@ class Session:
         so_far = replace(so_far, captions=scene.captions, patch_relevance=scene.patch_relevance)
         if uses_memory(settings):
             yield "Describing objects", so_far
-            self.recalls = self.recalls or recall_batch(self.vqa, [question])
+            self.recalls = self.recalls or recall_batch(base, [question])
             scene, so_far = replace(scene, recall=self.recalls[0]), replace(so_far, memory=self.recalls[0])
         for strategy in strategies:
             yield f"Answering: {strategy.name}", so_far

@@ -8,6 +8,7 @@ __all__ = ['browse']
 # %% ../../nbs/views/browser.ipynb #0be9870d
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,16 @@ from ..data._finder import Finder
 from ..data.photos import load_photo
 from ..evaluation import Metric
 from ..runs.outputs import Run
-from ..runs.scoring import GoldSource, opened, paired, score_paired
+from ..runs.scoring import GoldSource, Paired, gold_set, opened, paired, score_paired
 from ..support._display import safe
 from ..support.result import Result
 from ..support.values import InputError
-from ._explorer import ROW, reporting
+from ._cards import ROW, reporting
 
 # %% ../../nbs/views/browser.ipynb #a8e305cd
+_UNPAIRED = " (not in the gold)"  # its own id may be another question's there
+
+
 class _Browser(w.VBox):  # type: ignore[misc]
     def __init__(
         self, run: Run | str | Path, gold: GoldSource | None, metric: str | Metric | None, images: str | Path | None
@@ -41,18 +45,26 @@ class _Browser(w.VBox):  # type: ignore[misc]
         self.place.observe(lambda _: self._show(), "value")
         for step, button in steps.items():
             button.on_click(lambda _, step=step: setattr(self.place, "value", self.place.value + step))
+        self.groups: dict[str, list[Result]] = {}
         with reporting(self.status):
+            gold = None if gold is None else gold_set(gold)
             pair = None if gold is None else paired(run, gold, metric)
             self.run = pair.run if pair else opened(run, metric)
             self.golds = {g.id: g for g in pair.golds} if pair else {}
             self.marks = score_paired(pair).marks if pair else {}
+            listed = [*(gold_set(gold).rows.items() if pair else ()), *self.run.questions.items()]
+            self.choices = {key: item.choices for key, item in listed if item.choices}
             folder = Path(images or self.run.manifest.get("images", "\0"))
             self.finder = Finder(folder) if images or folder.is_dir() else None
-            self.groups = _groups(self.run, self.marks)
+            self.groups = _groups(opened(run, metric), pair, self.marks)
             self.filter.options = [(f"{name} ({len(found):,})", name) for name, found in self.groups.items()]
             self.filter.value = "all"
+        for control in (self.place, *steps.values()):
+            control.disabled = not self.groups
 
     def _show(self, place: int | None = None) -> None:
+        if not self.groups:  # the status says why
+            return
         with reporting(self.status):
             found = self.groups[self.filter.value or "all"]
             self.place.max, self.place.value = max(1, len(found)), place or self.place.value
@@ -65,19 +77,27 @@ class _Browser(w.VBox):  # type: ignore[misc]
             verdict = f" Gold: {', '.join(dict.fromkeys(gold.answers)) or gold.choice}."
             verdict += f" Mark: {self.marks[key]:.2f}." if key in self.marks else ""
         with suppress(InputError, KeyError):
-            result = replace(result, photo=load_photo(self.finder.find(self.run.images[key])) if self.finder else None)
+            name = result.image if key.endswith(_UNPAIRED) else self.run.images[key]
+            result = replace(result, photo=load_photo(self.finder.find(name)) if self.finder else None)
+        if self.marks and key not in self.marks:
+            verdict += " It has no gold answer that this metric counts."
+        result = replace(result, choices=result.choices or self.choices.get(key, ()))
         return f"<div>{safe(f'Id: {key}.{verdict}')}</div>{result._repr_html_()}"
 
 # %% ../../nbs/views/browser.ipynb #7a85e482
-def _groups(run: Run, marks: dict[str, float]) -> dict[str, list[Result]]:
+def _groups(run: Run, pair: Paired | None, marks: dict[str, float]) -> dict[str, list[Result]]:
+    ids = pair.ids if pair else {}
+    unpaired = (replace(r, question_id=r.question_id + _UNPAIRED) for r in run.results() if r.question_id not in ids)
     results = [  # prompts are most of a result's size, and are not shown
         replace(r, exchanges=(), candidates=tuple(replace(c, prompt=None, exchanges=()) for c in r.candidates))
-        for r in run.results()
+        for r in (chain(pair.run.results(), unpaired) if pair else run.results())
     ]
     groups = {"all": results}
     if marks:
         groups["right"] = [r for r in results if marks.get(r.question_id, 0) > 0]
         groups["wrong"] = [r for r in results if marks.get(r.question_id) == 0]
+        if unmarked := [r for r in results if r.question_id not in marks]:
+            groups["without gold"] = unmarked
     return groups | {"disagreeing": [r for r in results if len({c.answer for c in r.candidates}) > 1]}
 
 # %% ../../nbs/views/browser.ipynb #56d03741

@@ -9,52 +9,57 @@ __all__ = ['report']
 import base64
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from ..data._finder import Finder
+from ..data.gold import GoldSet
 from ..data.photos import load_photo
-from ..evaluation import Estimate, Gold, Metric, difference, estimate
+from ..evaluation import Estimate, Gold, Metric, coverage, estimate
 from ..runs.analysis import Analysis, analyse
 from ..runs.outputs import Run
 from ..runs.scoring import GoldSource, gold_set
 from ..support._codec import replacing
 from ..support._display import safe
 from ..support.values import InputError
-from .figures import plot_complementarity, plot_selection
+from .figures import plot_complementarity, plot_coverage, plot_selection
+from .tables import compared, p_text, readable
 
 _EXAMPLES = 30  # right ones, and as many wrong ones, for each run
+_PAPER = "With Mistral-7B on A-OKVQA's validation set, the DietCoke paper"
+_BEST = "A gain is over the final answer. <i>Best of</i> is what a perfect choice among the strategies would score."
+_SKIP = " <i>With skip_agreed</i> takes the strategies' answer wherever they all agree, and makes no choice there."
+_METRICS = {
+    "match": "full marks for any of the gold answers, apart from case, articles and the spelling of numbers.",
+    "vqa": "the official VQA accuracy, with full marks if four of ten annotators gave the answer.",
+    "okvqa": "the official VQA accuracy, on stemmed answers.",
+    "aokvqa": "a third for each annotator who gave the answer, up to 1, without the questions marked difficult.",
+    "aokvqa-all": "a third for each annotator who gave the answer, up to 1, on every question.",
+    "aokvqa-mc": "full marks for the right choice.",
+    "gqa": "full marks for the exact answer, on the balanced questions.",
+}
 _STYLE = """body{font:16px/1.5 system-ui,sans-serif;max-width:62em;margin:2em auto;padding:0 1em;color:#222}
 table{border-collapse:collapse;margin:1em 0;display:block;overflow-x:auto}img{max-width:100%}
+small{color:#666}
 td,th{padding:.25em .8em;border-bottom:1px solid #ddd;text-align:left;font-variant-numeric:tabular-nums}
 h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details details{margin:.4em 1.2em}"""
 
 # %% ../../nbs/views/report.ipynb #4700bec4
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(tag: str, cells: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{safe(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+def _table(rows: Sequence[Mapping[str, Any]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
-
-
-def _cells(e: Estimate) -> list[object]:
-    return [f"{e.score:.2f}", f"{e.low:.2f} to {e.high:.2f}", e.n]
+    header, *body = readable(rows)
+    return f"<table>{line('th', header)}{''.join(line('td', row) for row in body)}</table>"
 
 
-def _gain(marks: dict[str, float], baseline: dict[str, float]) -> str:
-    if marks is baseline or not marks.keys() & baseline.keys():
-        return ""
-    gain = difference(marks, baseline)
-    return f"{gain.score:+.2f} ({gain.low:+.2f} to {gain.high:+.2f})"
-
-
-def _parts(a: Analysis) -> Iterator[tuple[str, Estimate, str]]:
-    yield "final answer", a.score.overall, ""
-    yield from ((name, estimate(list(marks.values())), _gain(marks, a.score.marks)) for name, marks in a.marks.items())
-    yield from ((f"{kind}: {name}", e, "") for kind, named in a.score.groups.items() for name, e in named.items())
+def _parts(a: Analysis) -> Iterator[tuple[str, Estimate]]:
+    yield "final answer", a.score.overall
+    yield from ((name, estimate(list(marks.values()))) for name, marks in a.marks.items())
+    yield from ((f"{kind}: {name}", e) for kind, named in a.score.groups.items() for name, e in named.items())
 
 
 def _figure_rows(a: Analysis) -> Iterator[tuple[str, Estimate]]:
@@ -81,40 +86,61 @@ def _image(figure: Any, alt: str) -> str:
     return f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}">'
 
 
-def _figure_4(a: Analysis) -> str:
+def _is_the_papers(a: Analysis, gold: GoldSet) -> bool:
+    "Whether these are DietCoke's three strategies, on the benchmark whose outputs its authors published."
+    is_aokvqa = gold.metric == "aokvqa" and a.score.metric in ("aokvqa", "aokvqa-all")
+    return is_aokvqa and {name for pair in a.missed for name in pair} == {"captions", "short", "long"}
+
+
+def _figure_4(a: Analysis, beside_paper: bool) -> str:
     low, high = min(e.score for e in a.missed.values()), max(e.score for e in a.missed.values())
-    verdict = "agrees with" if round(low) >= 15 and round(high) <= 19 else "disagrees with"
-    return (
-        "<h3>Figure 4: complementarity</h3><p>Of the questions that one strategy gets right (any mark above 0), "
-        f"another misses {low:.1f}–{high:.1f}%. To the nearest point, that {verdict} the 15–19% that the paper "
-        f"reports for Mistral-7B.</p>{_image(plot_complementarity(a.missed), 'Bar chart of the table below')}"
-    ) + _table(["Right", "Missed by", "%", "95% interval", "n"], ([*pair, *_cells(e)] for pair, e in a.missed.items()))
+    text = f"Of the questions that one strategy gets right (any mark above 0), another misses {low:.1f}–{high:.1f}%."
+    if beside_paper:
+        text += f" {_PAPER} reports 15–19% in its Figure 4."
+    figure = _image(
+        plot_complementarity(a.missed),
+        "For each pair of strategies, the share of one's successes that the other misses",
+    )
+    return f"<h3>Do the strategies fail on different questions?</h3><p>{text}</p>{figure}"
 
 
-def _figure_5(a: Analysis) -> str:
+def _figure_5(a: Analysis, beside_paper: bool) -> str:
     def gap(strategy: str, match_case: bool) -> float | None:
         hit, miss = (a.selected[match_case][strategy].get(("either", found)) for found in (True, False))
-        return hit.score - miss.score if hit and miss else None
+        return round(hit.score - miss.score, 1) if hit and miss else None
 
-    paper = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"}
-    gaps = {strategy: [gap(strategy, True), gap(strategy, False)] for strategy in a.selected[True]}
+    paper = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"} if beside_paper else {}
+    given = {strategy: found for strategy, found in a.selected[True].items() if ("either", True) in found}
+    if not given:
+        return ""
     rows = [
-        [s, *("too few cases" if g is None else f"{g:.1f}" for g in pair), paper.get(s, "")] for s, pair in gaps.items()
+        {"strategy": s, "matching case": gap(s, True), "ignoring case": gap(s, False), "the paper": paper.get(s)}
+        for s in given
     ]
-    verdict = ""
-    if (ours := gaps.get("captions", [None])[0]) is not None and abs(ours - 22.5) >= 0.05:
-        verdict = f" For captions, {ours:.1f} points disagrees with the paper's 22.5 by {abs(ours - 22.5):.1f}."
-    return (
-        "<h3>Figure 5: selection given a hit</h3><p>A hit is a rationale that contains its candidate's answer. "
-        "The chart matches case; the paper does not say whether it did. The table gives P(chosen | either rationale "
-        f"hits) minus P(chosen | neither hits), in points.{verdict}</p>"
-        + _image(
-            plot_selection(a.selected[True]), "Bar charts of how often each candidate is chosen, with and without a hit"
-        )
-    ) + _table(["Strategy", "Matching case", "Ignoring case", "The paper (Mistral-7B)"], rows)
+    text = (
+        "A hit is a rationale that contains its candidate's answer, in the same case. The table gives how much more"
+        " often, in points, a candidate is the final answer after a hit in either rationale than after none."
+    )
+    if beside_paper:
+        text += f" {_PAPER} gives the last column in its Figure 5."
+    figure = _image(plot_selection(given), "How often each candidate is the final answer, with and without a hit")
+    return f"<h3>Does a rationale sway the choice?</h3><p>{text}</p>{figure}{_table(rows)}"
+
+
+def _coverage(analyses: Sequence[Analysis]) -> str:
+    curves = {
+        str(a.run.path): coverage([a.confidences.get(key, 0.0) for key in a.score.marks], list(a.score.marks.values()))
+        for a in analyses
+        if a.confidences
+    }
+    if not curves:
+        return ""
+    text = "The score if only the surest answers are kept, with its 95% interval. --min-confidence sets the threshold."
+    return f"<h2>Score against coverage</h2><p>{text}</p>{_image(plot_coverage(curves), 'Score against coverage')}"
 
 # %% ../../nbs/views/report.ipynb #838bd82c
-def _examples(a: Analysis, golds: dict[str, Gold]) -> str:
+def _examples(a: Analysis, golds: dict[str, Gold]) -> dict[bool, str]:
+    "The first mistakes, and the first successes."
     cards: dict[bool, list[str]] = {True: [], False: []}
     finder = Finder(folder) if Path(folder := a.run.manifest.get("images", "\0")).is_dir() else None
     for result in a.run.results():
@@ -125,33 +151,59 @@ def _examples(a: Analysis, golds: dict[str, Gold]) -> str:
         with suppress(InputError):
             result = replace(result, photo=load_photo(finder.find(a.run.images[key])) if finder else None)
         gold = golds[key].choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(golds[key].answers))
-        title = f"{safe(result.question)} <b>{safe(result.answer)}</b>"
+        title = f"{safe(result.question)} <b>{safe(result.answer)}</b> <small>gold: {safe((gold or '')[:60])}</small>"
         body = f"<p>Gold: {safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}"
         shown.append(f"<details><summary>{title}</summary>{body}</details>")
+
     right = sum(got > 0 for got in a.score.marks.values())
-    totals = {True: ("Right", right), False: ("Wrong", len(a.score.marks) - right)}
-    return "<h3>Examples</h3>" + "".join(
-        f"<details><summary>{name}: the first {len(cards[ok])} of {total:,}</summary>{''.join(cards[ok])}</details>"
-        for ok, (name, total) in totals.items()
-    )
+    totals, name = {True: right, False: len(a.score.marks) - right}, safe(str(a.run.path))
+    return {
+        ok: f"<details{'' if ok else ' open'}><summary>{name}: {len(cards[ok])} of {total:,}</summary>"
+        f"{''.join(cards[ok])}</details>"
+        for ok, total in totals.items()
+    }
 
 
-def _section(a: Analysis, golds: dict[str, Gold]) -> str:
-    plan = a.run.manifest.get("plan", {})
-    models = [
-        f"{role}: {m.get('name', m.get('backend'))}"
-        for role, m in plan.get("models", {}).items()
-        if isinstance(m, dict)
+def _section(a: Analysis, gold: GoldSet, successes: str) -> str:
+    models = a.run.manifest.get("plan", {}).get("models", {})
+    names = "; ".join(f"{role}: {m.get('name', m.get('backend'))}" for role, m in models.items() if isinstance(m, dict))
+    page = f"<h2>In detail: {safe(str(a.run.path))}</h2>" + (f"<p>{safe(names)}</p>" if names else "")
+    if groups := [{"questions": name, **asdict(e)} for name, e in list(_parts(a))[1 + len(a.marks) :]]:
+        page += _table(groups) + ("" if a.score.delta is None else f"<p>delta: {a.score.delta:.2f}</p>")
+    if a.marks:
+        parts = {name: marks for name, marks in a.marks.items() if name != "with skip_agreed" or marks != a.score.marks}
+        own = [
+            (name, replace(a.score, overall=estimate([*marks.values()]), marks=marks)) for name, marks in parts.items()
+        ]
+        rows = [
+            {"answer": row.pop("run")} | row | {"metric": ""} for row in compared([("final answer", a.score), *own])
+        ]
+        page += (
+            f"<h3>Each strategy alone</h3>{_table(rows)}<p>{_BEST}{_SKIP if 'with skip_agreed' in parts else ''}</p>"
+        )
+    if a.missed:
+        page += _figure_4(a, _is_the_papers(a, gold))
+    if a.selected:
+        page += _figure_5(a, _is_the_papers(a, gold))
+    return f"{page}<h3>Successes</h3>{successes}"
+
+
+def _page(analyses: Sequence[Analysis], gold: GoldSet, rows: Sequence[Mapping[str, Any]]) -> str:
+    examples = [_examples(a, {g.id: g for g in gold.golds}) for a in analyses]
+    notes = ["Brackets hold 95% intervals."]
+    if any("p" in row for row in rows):
+        notes[0] += " A gain is over the first run, on the questions that both have; p is a paired permutation test's."
+    notes += [
+        f"{name}: {_METRICS[name]}" for name in dict.fromkeys(a.score.metric for a in analyses) if name in _METRICS
     ]
-    notes = ["; ".join(models), *a.score.notes, "" if a.score.delta is None else f"delta: {a.score.delta:.2f}"]
-    rows = ([name, *_cells(e), gain] for name, e, gain in _parts(a))
+    notes += [f"{a.run.path}: {note}." for a in analyses for note in a.score.notes]
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>dietcoke report</title>'
     return (
-        f"<h2>{safe(a.run.path.absolute().name)}</h2>"
-        + "".join(f"<p>{safe(note)}</p>" for note in notes if note)
-        + _table(["", a.score.metric, "95% interval", "n", "Minus the final answer, paired"], rows)
-        + (_figure_4(a) if a.missed else "")
-        + (_figure_5(a) if a.selected else "")
-        + _examples(a, golds)
+        f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style><h1>Report</h1>{_table(rows)}'
+        + "".join(f"<p>{safe(note)}</p>" for note in notes)
+        + f"<h2>Mistakes</h2>{''.join(found[False] for found in examples)}{_coverage(analyses)}"
+        + "".join(_section(a, gold, found[True]) for a, found in zip(analyses, examples, strict=True))
+        + "</html>"
     )
 
 # %% ../../nbs/views/report.ipynb #4a6b63fd
@@ -165,28 +217,13 @@ def report(
     gold, out = gold_set(gold), Path(out)
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     analyses, golds = [analyse(run, gold, metric) for run in runs], {g.id: g for g in gold.golds}
-    named, first = [(str(a.run.path), a) for a in analyses], analyses[0].score
-    overview = [
-        [
-            name,
-            a.score.metric,
-            *_cells(a.score.overall),
-            _gain(a.score.marks, first.marks) if a.score.metric == first.metric else "",
-        ]
-        for name, a in named
-    ]
-    body = _table(["Run", "Metric", "Score", "95% interval", "n", "Minus the first, paired"], overview)
-    body += "".join(_section(a, golds) for a in analyses)
-    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>dietcoke report</title>'
+    named = [(str(a.run.path), a) for a in analyses]
+    overview = compared([(name, a.score) for name, a in named])
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as file:
-        file.write(
-            f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style><h1>Report</h1>{body}</html>'.encode(
-                errors="replace"
-            )
-        )
+        file.write(_page(analyses, gold, overview).encode(errors="replace"))
 
-    parts = [(name, part, a.score.metric, e) for name, a in named for part, e, _ in _parts(a)]
+    parts = [(name, part, a.score.metric, e) for name, a in named for part, e in _parts(a)]
     drawn = [(name, part, a.score.metric, e) for name, a in named for part, e in _figure_rows(a)]
     scores, answers = (out.with_name(f"{out.stem}-{kind}.csv") for kind in ("scores", "answers"))
     rows = ([*labels, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n] for *labels, e in parts + drawn)
@@ -198,5 +235,10 @@ def report(
     )
     _write_csv(answers, [["run", "question_id", "question", "answer", "mark"], *marked])
     lines = [f"{name}, {part}: {used} {e}" for name, part, used, e in parts]
+    lines += [
+        f"{row['run']} minus {named[0][0]}, paired: {row['gain']:+.2f}; p-value {p_text(row['p'])}"
+        for row in overview
+        if "p" in row
+    ]
     lines += [f"{name}: note: {note}" for name, a in named for note in a.score.notes]
     return "\n".join([*lines, f"Wrote {out}, {scores.name} and {answers.name}"])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from chromium import SHOTS, browser_page
+from chromium import ROOT, SHOTS, browser_page
 from playwright.sync_api import expect
 
 import dietcoke_nb as dc
@@ -43,6 +43,7 @@ def lab(tmp_path):
             with browser_page(1150, 2600) as page:
 
                 def run(code):
+                    code = f"import sys; sys.path.append({str(ROOT / 'tests')!r})\n{code}"
                     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
                     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
                     nbformat.write(notebook, tmp_path / "try.ipynb")
@@ -72,8 +73,8 @@ def test_upload_ask_and_delete_a_sentence(lab, tmp_path):
     widget.get_by_label("Question").fill(QUESTION)
     widget.get_by_role("button", name="Ask").click()
     expect(widget.get_by_alt_text("Patch relevance")).to_be_visible(timeout=PATIENCE)
-    expect(widget).not_to_contain_text("Mechanistic:")  # the stages come one by one
-    expect(widget).to_contain_text("Mechanistic:", timeout=PATIENCE)
+    expect(widget).not_to_contain_text("Mechanistic (")  # the stages come one by one
+    expect(widget).to_contain_text("Mechanistic (", timeout=PATIENCE)
     expect(widget).not_to_contain_text("Explaining and choosing", timeout=PATIENCE)
     expect(widget.locator(".dietcoke-answer")).to_have_text(re.compile("caffeine|coffee"))
     widget.screenshot(path=SHOTS / "explorer.jpg")
@@ -86,9 +87,110 @@ def test_upload_ask_and_delete_a_sentence(lab, tmp_path):
     assert sentences.first.input_value() != first
 
     sentences.first.fill("The stimulant in this drink is theobromine.")
-    sentences.first.blur()
+    widget.get_by_role("button", name="Ask").click()
     expect(widget).to_contain_text("captions → theobromine", timeout=PATIENCE)
     expect(widget.get_by_role("alert")).to_have_count(0)
+
+
+SLOW = """
+import time, dietcoke_nb as dc
+from fakes import Fake, fake_vqa
+
+class Echo(Fake):
+    def reply(self, request):
+        if "Context:" not in str(request.prompt):
+            return super().reply(request)
+        time.sleep(2)
+        return " " + ("-".join(word for word in ("alpha", "beta", "gamma") if word in request.prompt) or "none")
+
+dc.explore(fake_vqa("img2llm", model=Echo(), captions=4, pairs=0))
+"""
+
+
+def test_the_explorer_keeps_what_is_typed(lab, tmp_path):
+    page, widget = lab(SLOW)
+    expect.set_options(timeout=30_000)
+    question, answer, boxes = (
+        widget.get_by_label("Question"),
+        widget.locator(".dietcoke-answer"),
+        widget.locator("textarea"),
+    )
+    ask, delete = (widget.get_by_role("button", name=name) for name in ("Ask", "Delete"))
+
+    def retype(box, text):
+        box.click()
+        page.keyboard.press("Control+a")
+        page.keyboard.type(text)
+
+    retype(question, "What is typed?")
+    page.keyboard.press("Enter")
+    expect(answer).to_have_text("none")
+    for words in ("What is typed?", "Relevance", "The edit applies when"):
+        expect(widget).to_contain_text(words)
+
+    retype(boxes.nth(0), "It is alpha.")
+    ask.click()
+    expect(answer).to_have_text("alpha")
+
+    retype(boxes.nth(0), "It is beta.")
+    retype(boxes.nth(1), "It is gam")  # while the first is recomputed
+    top = boxes.nth(1).bounding_box()["y"]
+    expect(answer).to_have_text("beta")
+    expect(boxes.nth(1)).to_be_focused()
+    assert abs(boxes.nth(1).bounding_box()["y"] - top) < 30
+    page.keyboard.type("ma.")
+    ask.click()
+    expect(answer).to_have_text("beta-gamma")
+
+    retype(boxes.nth(1), "It is alpha, and doomed.")
+    delete.nth(1).click()
+    expect(boxes).to_have_count(3)
+    expect(answer).to_have_text("beta")
+
+    question.fill("")
+    ask.click()
+    expect(widget.get_by_role("alert")).to_contain_text("the question is empty")
+    retype(boxes.nth(1), "It is beta.")
+    delete.nth(0).click()  # one of two that read the same
+    expect(boxes).to_have_count(2)
+    retype(boxes.nth(1), "It is alpha.")
+    widget.get_by_text("Relevance").click()
+    expect(answer).to_have_text("alpha-beta")
+
+    dc.sample_photo("rocket").image.save(mine := tmp_path / "mine.png")
+    for sample in ("chelsea", None):
+        with page.expect_file_chooser() as chooser:
+            widget.get_by_role("button", name="Upload").click()
+        chooser.value.set_files(mine)
+        expect(widget).to_contain_text("mine.png")
+        if sample:
+            widget.get_by_label("Photo", exact=True).select_option(sample)
+            expect(widget).not_to_contain_text("mine.png")
+    shown = widget.locator("img").first.get_attribute("src")
+    retype(question, "What is this?")
+    ask.click()
+    expect(answer).to_have_text("none")
+    assert widget.locator("img").first.get_attribute("src") == shown
+
+    (notes := tmp_path / "notes.txt").write_text("The rocket was built in 1969.")
+    with page.expect_file_chooser() as chooser:
+        widget.get_by_role("button", name="Documents").click()
+    chooser.value.set_files(notes)
+    expect(widget).to_contain_text("Passages: 1.")
+
+
+def test_a_chapter_shows_its_progress(lab):
+    code = "import time, dietcoke_nb as dc\nfrom fakes import *\nfrom dietcoke_nb.support._display import show_stages\n"
+    code += (
+        "from dietcoke_nb.captions import guided_captions\nshow_stages()\nslow = Fake(hook=lambda *_: time.sleep(3))\n"
+    )
+    page, _ = lab(
+        code + "guided_captions(dc.Question(dc.sample_photo(), 'Why?'), slow, dc.Settings(captions=1)).captions"
+    )
+    output = page.locator(".jp-OutputArea").first
+    expect(output).to_contain_text("Writing captions…", timeout=60_000)
+    expect(output).to_contain_text("near a", timeout=60_000)
+    expect(output).not_to_contain_text("…")
 
 
 def test_browse_a_run(lab, tmp_path):

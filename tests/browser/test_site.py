@@ -1,14 +1,22 @@
 """Every page that `make docs` built, as a reader's browser sees it."""
 
+import json
 import re
 import threading
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import pytest
 from chromium import ROOT, SHOTS, browser_page
 from playwright.sync_api import expect
+
+from dietcoke_nb.attribution import prompt_relevance, sentence_relevance, token_relevance
+from dietcoke_nb.memory import select_examples, unit
+from dietcoke_nb.support.protocols import Trace
+from dietcoke_nb.support.values import Prompt
 
 SITE = ROOT / "_docs"
 PAGES = sorted(
@@ -107,8 +115,74 @@ def test_maths_renders_and_solutions_are_folded(page, base):
     expect(solution.locator("pre")).to_be_visible()
 
 
+def test_a_maths_font_is_shipped(page, base):
+    page.goto(base + "memory.html")
+    loaded = "async () => [...await document.fonts.ready].filter(f => f.status == 'loaded').map(f => f.family)"
+    assert any("Latin Modern Math" in family for family in page.evaluate(loaded))
+    cases = page.locator("math:has(mtable)").first
+    assert (
+        cases.locator("mo", has_text="{").bounding_box()["height"]
+        > 0.8 * cases.locator("mtable").bounding_box()["height"]
+    )
+
+
+def test_on_a_phone_figures_enlarge_and_what_scrolls_says_so(page, base):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(base + "memory.html")
+    image = page.get_by_alt_text("Two scatter plots")
+    expect(page.get_by_text("Tap to enlarge").first).to_be_visible()
+    image.click()
+    assert image.bounding_box()["width"] == image.evaluate("image => image.naturalWidth") > 700
+    assert page.evaluate("document.documentElement.scrollWidth") <= 391
+    page.screenshot(path=SHOTS / "phone.jpg")
+    page.goto(base + "documents.html")
+    expect(page.locator("math[display=block] + .hint", has_text="Scroll").first).to_be_visible()
+
+
+def playground(page, name):
+    box = page.locator(f".play-{name}")
+    return box, json.loads(box.locator("script").text_content())
+
+
+def test_the_attribution_playground_computes_what_the_chapter_does(page, base):
+    page.goto(base + "attribution.html")
+    box, data = playground(page, "attribution")
+    prompt, by_layer, chosen = Prompt("".join(data["tokens"]), data["spans"]), np.array(data["layers"])[:, None], set()
+    for normalise, first, last in [
+        ("softmax", 31, 31),
+        ("sum", 16, 31),
+        ("sum", 0, 3),
+        ("softmax", 0, 31),
+        ("sum", 9, 9),
+    ]:
+        box.get_by_label("Eq. 2").select_option(normalise)
+        box.locator("input[name=from]").fill(str(first))
+        box.locator("input[name=to]").fill(str(last))
+        a = by_layer[first : last + 1]
+        expected = sentence_relevance(Trace(a, np.ones_like(a), [(0, end) for end in data["ends"]]), prompt, normalise)
+        assert box.locator("tbody tr").evaluate_all("rows => rows.map(r => +r.dataset.value)") == pytest.approx(
+            expected
+        )
+        expect(box.locator(".chosen")).to_contain_text(sentence := prompt.sentences[np.argmax(expected)])
+        heat = box.locator(".tokens span").evaluate_all("spans => spans.map(s => +s.title)")
+        assert heat == pytest.approx(prompt_relevance(token_relevance(a, np.ones_like(a)), normalise), rel=0.01)
+        chosen.add(sentence)
+    assert len(chosen) > 1
+
+
+def test_the_memory_playground_selects_what_the_chapter_does(page, base):
+    page.goto(base + "memory.html")
+    box, data = playground(page, "memory")
+    F, f = unit(np.array(data["features"])), np.array(data["query"])
+    for mode, n in product(["positive", "negative"], [0, 1, 3, len(F)]):
+        box.get_by_label("Mode").select_option(mode)
+        box.locator("input[name=n]").fill(str(n))
+        picked = box.locator(".chosen").evaluate_all("rows => rows.map(r => [+r.dataset.place, +r.dataset.row])")
+        assert [row for _, row in sorted(picked)] == select_examples(F, f, mode, n)
+
+
 def test_a_result_shows_itself(page, base):
-    page.goto(base + "ensemble.html")
+    page.goto(base + "documents.html")
     result = page.locator(".mathjax_ignore").first
     expect(result.locator(".dietcoke-answer")).to_be_visible()
     compact = "max-width: none; width: 880px; padding: 10px; font-size: 12px"  # to fit the README's first screen

@@ -18,7 +18,7 @@ object occasion occupation one origin other pattern period photo photograph phot
 position price profession purpose question reason region relation relationship rest right role scene season setting
 shape shot side situation size skill source space speed sport state style surface team temperature thing time title
 top town type use venue view way weather work world year
-business element feeling ground transportation"""
+business element feeling ground house room stuff transportation"""
 _KINDS = """animal appliance artifact artefact beverage container creature device dish drink equipment exhibit food
 fruit furniture instrument item machine mammal object pet piece product structure thing tool toy vegetable vehicle"""
 _POINTING, _DEFINITE = ("this", "these", "that", "those"), ("the", "his", "her", "their")
@@ -45,7 +45,7 @@ def _nouns(question: str) -> list[tuple[str, str]]:
     for at, (determiner, _) in enumerate(tagged):
         if determiner not in _POINTING + _DEFINITE:
             continue
-        nouns, following = [], ""
+        nouns, following = list[str](), ""
         for word, tag in tagged[at + 1 :]:
             if tag in ("JJS", "RBS") or word in ("same", "first", "next", "average", "main", "usual"):
                 break
