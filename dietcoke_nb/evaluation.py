@@ -181,12 +181,12 @@ def evaluate(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str 
     notes = []
     if metric == "okvqa":
         notes.append("predictions were stemmed, to match OK-VQA's stemmed answers")
-    if len(marks) < _FEW:
-        notes.append(f"with n = {len(marks)}, this score says little: see its interval")
     if missing := sum(key not in predictions for key in marks):
         notes.append(f"{missing:,} of the questions have no prediction and score 0")
     if empty := sum(predictions.get(key) == "" for key in marks):
         notes.append(f"{empty:,} of the predictions are empty: no answer was given")
+    if len(marks) < _FEW:
+        notes.append(f"with n = {len(marks)}, this score says little: see its interval")
     return Score(metric, estimate(list(marks.values())), groups, marks, tuple(notes))
 
 # %% ../nbs/07_evaluation.ipynb #37243ab7

@@ -1,9 +1,12 @@
 """Prompts, selectors, strategies, metrics and back ends of one's own."""
 
+from dataclasses import replace
+
 import pytest
 from fakes import Fake, fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
+from dietcoke_nb.data._index import Documents
 from dietcoke_nb.evaluation import Metric
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
@@ -14,16 +17,18 @@ from dietcoke_nb.views.report import report
 EVERYTHING = {"strategies": ("captions", "long", "oad", "details", "direct"), "explain_choice": True, "by_letter": True}
 NEEDS = {"writer_img2llm": {"writer_prompt": "img2llm"}, "writer_examples": {"writer_prompt": "examples"}}
 NEEDS |= {"round_trip": {"check_pairs": True}, "fusion_without_rationales": {"rationales": "none"}}
+NEEDS |= {"premise": {"selector": "evidence", "check_premise": True}}
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_every_prompt_can_be_replaced(name):
+def test_every_prompt_can_be_replaced(name, tmp_path):
     text, model = TEMPLATES[name].text, Fake()
     marked = "MARK" + text if isinstance(text, str) else ["MARK" + text[0], *text[1:]]
     model.reply = lambda request: "Which one is it?"
-    fake_vqa(model=model, prompts={name: marked}, **EVERYTHING, **NEEDS.get(name, {})).ask(
-        noise(0), "What?", ["a", "b"]
-    )
+    (tmp_path / "notes.txt").write_text("The bus is new.")
+    vqa = fake_vqa(model=model, prompts={name: marked}, **EVERYTHING, **NEEDS.get(name, {}))
+    vqa.models = replace(vqa.models, documents=Documents([tmp_path / "notes.txt"]))
+    vqa.ask(noise(0), "What is the bus like?", ["new", "old"])
     assert "MARK" in repr(model.calls)
 
 

@@ -34,7 +34,7 @@ def test_the_authors_released_outputs(data, cli, tmp_path, metric):
         rows = {row["part"]: float(row["score"]) for row in csv.DictReader(file)}
     assert [rows["best of three"], rows["majority vote"]] == TABLE[metric][4:]
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert metric != "aokvqa-all" or ("14.6–19.1%" in page and "21.5 points disagrees with the paper's 22.5" in page)
+    assert metric != "aokvqa-all" or all(figure in page for figure in ("14.6–19.1%", ">21.5<", ">22.5<"))
     assert 'src="http' not in page and page.count('src="data:image/png') == 2
 
 

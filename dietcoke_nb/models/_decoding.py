@@ -27,8 +27,17 @@ class Decoding(Pretrained):
 
     _has_int8, _lacks = True, ""
 
-    def __init__(self, name: str, *, template_options: dict[str, Any] | None = None, **options: Any) -> None:
-        super().__init__(name, **options)
+    def __init__(
+        self,
+        name: str,
+        *,
+        device: str = "auto",
+        dtype: str | None = None,
+        revision: str | None = None,
+        template_options: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(name, device=device, dtype=dtype, revision=revision, **options)
         if not isinstance(template_options, dict | None):
             raise InputError("template_options takes a table, such as {enable_thinking = true}")
         self._template = template_options or {}

@@ -105,9 +105,9 @@ def _figure_4(a: Analysis, beside_paper: bool) -> str:
 
 
 def _figure_5(a: Analysis, beside_paper: bool) -> str:
-    def gap(strategy: str, match_case: bool) -> float | None:
+    def gap(strategy: str, match_case: bool) -> str | None:
         hit, miss = (a.selected[match_case][strategy].get(("either", found)) for found in (True, False))
-        return round(hit.score - miss.score, 1) if hit and miss else None
+        return f"{hit.score - miss.score:.1f}" if hit and miss else None
 
     paper = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"} if beside_paper else {}
     given = {strategy: found for strategy, found in a.selected[True].items() if ("either", True) in found}

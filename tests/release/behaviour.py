@@ -53,8 +53,10 @@ class Shouting(candidates.FromText):
 def plain(value):
     if isinstance(value, dc.Photo):
         return value.digest
-    if dataclasses.is_dataclass(value):  # a field that a later release adds may stay empty
-        return {name: held for name, held in vars(value).items() if held and name != "settings"}
+    if dataclasses.is_dataclass(value):  # a field that a later release adds may stay empty, or be a label
+        return {
+            name: held for name, held in vars(value).items() if held and name not in ("settings", "confidence_kind")
+        }
     return value.tolist()
 
 
