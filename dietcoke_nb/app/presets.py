@@ -40,7 +40,7 @@ _STANDARD |= _causal("HuggingFaceTB/SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-360M-I
 _WEIGHED = _MENDED | {"text_weight": 1.8, "vote_weight": 0.0, "confidence_temperature": 5.0}
 _WEIGHED |= {"text_suggestions": True, "by_letter": True, "explain_all": False}
 _WEIGHED |= {"check_premise": True, "min_confidence": 0.25}
-_WEIGHED |= {"calibration": (-0.68, 0.47, 0.53), "choice_calibration": (0.0, 1.0, 0.0)}
+_WEIGHED |= {"calibration": (-0.62, 0.5, 0.5), "choice_calibration": (-0.38, 1.16, 0.37)}
 _WEIGHED["calibrated_for"] = (
     "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
     " glance, details, direct; 1.8, 0, 0.65, 5"
