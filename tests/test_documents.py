@@ -32,6 +32,8 @@ LAYOUTS = {
     "titles.txt": "TRAIN\nIt joined in 1997.\nBUS\nIt joined in 1969.\n",
     "records.txt": "Name: Train\nYear: 1997\n\nName: Bus\nYear: 1969\n",
     "rows.csv": 'Our fleet;;\nname;year;note\nTrain;1997;"two\nlines"\nBus;1969;red\n',
+    "strings.jsonl": f'"The \\"Arrow\\", a train, is green."\n"{BUS}"\n',
+    "string.jsonl": f'"{BUS}"\n',
     "rows.jsonl": '{"name": "Train", "year": 1997}\n{"name": "Bus", "year": 1969}\n',
 }
 
@@ -108,6 +110,17 @@ def test_a_passage_outweighs_any_method_and_one_that_does_not_answer_changes_not
     assert vqa.ask(noise(0), "What colour is the bus?") == without.ask(noise(0), "What colour is the bus?")
     other = reading(tmp_path / "b.txt", method=method).ask(noise(0), YEAR)
     assert other == without.ask(noise(0), YEAR) and json.loads(other.to_json())["sources"] == []
+
+
+@pytest.mark.parametrize(("others", "guess_odds", "cited"), [(3, 9, True), (12, 9, False), (12, -9, True)])
+def test_one_passage_in_a_crowd_overrules_only_a_weak_guess(others, guess_odds, cited, tmp_path, monkeypatch):
+    monkeypatch.setattr("dietcoke_nb.runs._methods.calibration_basis", lambda *_: "")
+    lines = [f"The vehicle, a bus, has seat {chr(97 + i) * 3} and a long grey rubber floor." for i in range(others)]
+    (tmp_path / "a.txt").write_text("\n\n".join([BUS, *lines]))
+    vqa = reading(tmp_path, calibration=(guess_odds, 0, 0), calibrated_for="")
+    result = vqa.ask(noise(0), YEAR)
+    assert bool(result.sources) == cited
+    assert cited or result == dc.VQA(replace(vqa.models, documents=None), vqa.settings).ask(noise(0), YEAR)
 
 
 @pytest.mark.parametrize(

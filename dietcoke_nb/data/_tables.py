@@ -110,7 +110,7 @@ def _json_records(values: Iterator[Record], is_header: _IsHeader) -> Iterable[Re
     first = list(islice(values, 2))
     top = first[0][1]
     wraps = isinstance(top, dict) and any(isinstance(top.get(k), list) for k in ("annotations", "questions", "data"))
-    if len(first) > 1 or (isinstance(top, dict) and not wraps and is_header(list(top))):
+    if len(first) > 1 or isinstance(top, str) or (isinstance(top, dict) and not wraps and is_header(list(top))):
         return chain(first, values)
     if isinstance(top, dict):
         lists = {column_key(k): v for k, v in top.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
@@ -181,7 +181,8 @@ def _text_records(
         opening = [line[:10_000].rstrip("\r\n") + "\n" for line in islice(_lines(text, path), 51)]
         if not any(line.strip() for line in opening) and not any(map(str.strip, _lines(text, path))):
             raise InputError(f"{path}: the file is empty")
-        if re.match(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"\d])', _uncommented("".join(opening))):
+        strings = path.suffix.lower() == ".jsonl" and re.match(r'\s*"([^"\\\n]|\\.)*"?\s*\n', "".join(opening))
+        if strings or re.match(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"\d])', _uncommented("".join(opening))):
             yield from _json_records(_json_values(_lines(text, path), size, path), is_header)
         elif delimiter := _delimiter(opening, is_header):
             yield from under_header(_delimited(text, path, delimiter), is_header)

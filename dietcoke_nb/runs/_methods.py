@@ -11,7 +11,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from ..candidates import THREE_CONTEXTS, FromText, Strategy, needs_captions
-from ..documents import cite, consult
+from ..documents import cite, consult, overrules
 from ..ensemble import Selector, by_chance, by_fusion, by_vote, dietcoke, with_explanation
 from ..evidence import QUICK_CONTEXTS, by_evidence, explain_winner, standard, with_doubt
 from ..objects import FromObjects
@@ -143,8 +143,8 @@ def _by_method(scene: Scene, models: Models, settings: Settings) -> Result:
 def answer_scene(scene: Scene, models: Models, settings: Settings) -> Result:
     "The result of whichever method `settings` describes, unless the documents know better."
     readings = consult(scene.question, models, settings) if offers(models.documents, Searcher) else []
-    if readings:
-        guess = _by_method(scene, models, settings.change(explain=False, check_premise=False))
+    guess = _by_method(scene, models, settings.change(explain=False, check_premise=False)) if readings else None
+    if guess and overrules(readings, guess.confidence):
         result = cite(replace(guess, settings=settings.to_dict()), readings, models, settings)
     else:
         result = _by_method(scene, models, settings)

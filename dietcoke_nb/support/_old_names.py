@@ -192,7 +192,7 @@ ADDED_SETTINGS: dict[str, Any] = {"spell_numbers": False, "cutting": "authors", 
 ADDED_SETTINGS |= {"restate_caption": False, "judge": "writing", "explain_all": True}
 ADDED_SETTINGS |= {"text_suggestions": False, "by_letter": False, "letter_text_weight": 0.65}
 ADDED_SETTINGS |= {"calibration": False, "choice_calibration": False, "calibrated_for": ""}
-ADDED_SETTINGS |= {"check_premise": False, "min_confidence": 0.0, "passages": 2, "min_support": 0.5}
+ADDED_SETTINGS |= {"check_premise": False, "min_confidence": 0.0, "passages": 2, "min_support": 0.65}
 
 
 def with_old_ids(source: Any, rows: Mapping[str, Any]) -> Any:

@@ -71,7 +71,7 @@ class _Weights:  # chapters 8 and 9
     check_premise: bool = False  # ask whether what the question takes for granted is in the photo
     min_confidence: Share = 0.0  # below this, the result is unsure
     passages: Count = 2  # chapter 9: how many passages the language model reads
-    min_support: Share = 0.5  # and how sure it must be that one holds the answer
+    min_support: Share = 0.65  # and how sure it must be that one holds the answer
 
 
 @dataclass(frozen=True, kw_only=True)
