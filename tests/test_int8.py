@@ -130,7 +130,12 @@ def test_the_same_holds_on_a_processor_with_avx2_alone():
 
 def test_weights_are_never_loaded_wider_than_they_are_stored(monkeypatch):
     loaded = []
-    monkeypatch.setattr(_hub, "quantise", lambda model, _: loaded.extend(p.dtype for p in model.parameters()))
+
+    def note_types(model, folder):
+        loaded.extend(p.dtype for p in model.parameters())
+        return model
+
+    monkeypatch.setattr(_hub, "quantise", note_types)
     CausalLM(NAME, device="cpu", dtype="int8").model
     assert set(loaded) == {torch.bfloat16}
 
