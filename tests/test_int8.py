@@ -128,6 +128,18 @@ def test_the_same_holds_on_a_processor_with_avx2_alone():
     assert done.returncode == 0 and "6 passed" in done.stdout, done.stdout
 
 
+@pytest.mark.parametrize("largest", [0, 63], ids=["after zeros", "after noise"])
+@pytest.mark.parametrize("shape", [(64, 64), (192, 320), (1024, 128), (72, 128), (128, 96)])
+def test_matrices_of_one_shape_are_each_packed_as_themselves(shape, largest):
+    rng = torch.Generator().manual_seed(0)
+    matrices = [torch.randint(-n, n + 1, shape, generator=rng, dtype=torch.int8) for n in (largest, 63, 63)]
+    kernels = [int8._OneDNN(matrix, torch.ones(shape[0])) for matrix in matrices]
+    unsigned = torch.randint(256, (5, shape[1]), generator=rng, dtype=torch.uint8)
+    for matrix, kernel in zip(matrices, kernels, strict=True):
+        assert kernel.integers().equal(matrix)
+        assert kernel(unsigned).equal((unsigned.float() - 128) @ matrix.float().T)
+
+
 def test_weights_are_never_loaded_wider_than_they_are_stored(monkeypatch):
     loaded = []
 

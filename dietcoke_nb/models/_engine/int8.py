@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -61,6 +62,34 @@ def _turned_back(rows: Tensor) -> Tensor:
         rows = torch.stack([sums + differences, sums - differences], 2).flatten(1) / 2**0.5
     return rows
 
+# %% ../../../nbs/models/engine/int8.ipynb #3ef00673
+_TILED: WeakValueDictionary[torch.Size, Tensor] = WeakValueDictionary()  # by shape, a matrix that was packed in tiles
+
+
+def _tiles(integers: Tensor) -> Tensor:
+    "[64 rows, 64 columns, four columns, row], where each element holds four neighbouring bytes."
+    return integers.view(torch.int32).view(len(integers) // 64, 64, -1, 16).permute(0, 2, 3, 1)
+
+
+def _inside(packed: Tensor, tiles: Tensor) -> Tensor:
+    "The memory of `packed`, in the shape of `tiles`."
+    memory = (ctypes.c_int32 * tiles.numel()).from_address(torch.ops.mkldnn.data_ptr(packed))
+    return torch.frombuffer(memory, dtype=torch.int32).view(tiles.shape)
+
+
+def _pack(integers: Tensor) -> Any:
+    if (alike := _TILED.get(integers.shape)) is not None:
+        packed, tiles = alike.clone(), _tiles(integers)
+        _inside(packed, tiles).copy_(tiles)
+        return packed
+    packed = torch.ops.onednn.qlinear_prepack(integers, None)
+    if integers.shape[0] % 64 == 0 and integers.shape[1] % 64 == 0:
+        tiles = _tiles(integers)
+        varied = len(integers[:64, :64].unique()) > 64  # a matrix of zeros would fit any layout
+        if varied and _inside(packed, tiles).equal(tiles):
+            _TILED[integers.shape] = packed
+    return packed
+
 # %% ../../../nbs/models/engine/int8.ipynb #7f72045d
 def _offsets(integers: Tensor, scales: Tensor) -> Tensor:
     "What takes the 128 out of the product again."
@@ -69,7 +98,7 @@ def _offsets(integers: Tensor, scales: Tensor) -> Tensor:
 
 class _OneDNN:
     def __init__(self, integers: Tensor, scales: Tensor) -> None:
-        self.packed, self.scales = torch.ops.onednn.qlinear_prepack(integers, None), scales
+        self.packed, self.scales = _pack(integers), scales
         self.zeros = torch.zeros(len(scales), dtype=torch.long)
         self.offsets = _offsets(integers, scales)
 
@@ -106,7 +135,7 @@ class _Unpacked(_OneDNN):
     def __call__(self, unsigned: Tensor) -> Any:
         self.tokens += len(unsigned)
         if self.plain is not None and (len(unsigned) >= 384 or self.tokens > 2000):
-            self.packed, self.plain = torch.ops.onednn.qlinear_prepack(self.plain, None), None
+            self.packed, self.plain = _pack(self.plain), None
         if self.plain is None:
             return super().__call__(unsigned)
         return torch._int_mm(unsigned, self.plain.T).float().mul_(self.scales).add_(self.offsets)
