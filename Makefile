@@ -13,7 +13,9 @@ QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/qu
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?"
 
-test: lint exported pytest notebooks
+# pytest mostly needs one core, so the notebooks run beside it.
+test: lint exported
+	$(MAKE) -j 2 notebooks pytest
 
 lint: .venv/.development
 	$(BIN)/ruff check .
