@@ -90,16 +90,16 @@ def plot_relevance(sentences: Sequence[str], columns: Mapping[str, Sequence[floa
 # %% ../../nbs/views/plots.ipynb #e7fdc6a9
 def plot_regions(photo: Photo, regions: Sequence[Region]) -> Figure:
     "Numbered boxes over the photo, with their captions below."
-    figure, [ax] = panels(1, 6.4, 4.2 + 0.3 * len(regions), "photo")
+    figure, [ax] = panels(1, 6.4, 3.6 + 0.4 * len(regions), "photo")
     ax.imshow(photo.image)
     ax.axis("off")
     for n, region in enumerate(regions):
         (left, top, right, bottom), colour = region.box, PALETTE[(n + 1) % len(PALETTE)]
-        label = plain_label(f"{n + 1}. {region.caption or region.label}", 75)
+        label = plain_label(f"{n + 1}. {region.caption or region.label}", 52)
         ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colour, lw=2.5, label=label))
         ax.text(left + 6, top + 6, str(n + 1), va="top", weight="bold", bbox={"color": colour, "pad": 2})
     if regions:
-        figure.legend(loc="outside lower center", frameon=False, fontsize=9)
+        figure.legend(loc="outside lower center", frameon=False, fontsize=13)
     return figure
 
 
@@ -110,14 +110,14 @@ def plot_memory(features: Array, query: Array, chosen: Mapping[str, Sequence[int
     rest = features - np.outer(y, direction)
     rest = rest - rest.mean(axis=0)
     x = rest @ np.linalg.svd(rest, full_matrices=False)[2][0]
-    figure, axes = panels(len(chosen), 4 * len(chosen), 4.2, sharey=True)
+    figure, axes = panels(len(chosen), 4.6 * len(chosen), 4.2, sharey=True)
     for ax, (mode, rows) in zip(axes, chosen.items(), strict=True):
         ax.scatter(x, y, color="#aaaaaa")
         ax.scatter([0], [1], marker="*", s=180, color="black", label="the question")
         for n, row in enumerate(rows):
             ax.scatter(x[row], y[row], s=90, marker="Ds^v"[n % 4], color=PALETTE[n % 7], label=plain_label(labels[row]))
         ax.set(title=plain_label(f"{mode} mode"), xlabel="main direction of the remaining variance")
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False, fontsize=9)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False, fontsize=12)
     axes[0].set_ylabel("cosine with the question")
     return figure
 
