@@ -130,6 +130,18 @@ def test_remote_code_is_refused_unless_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("operator torchvision::nms does not exist", "nms does not exist. Reinstall torch and torchvision together"),
+        ("numpy.dtype size changed", "fails to import .numpy.dtype size changed"),
+    ],
+)
+def test_a_broken_package_is_named(cause, words):
+    with pytest.raises(dc.ModelError, match=words), _hub.loading("some/model"):
+        raise ModuleNotFoundError("Could not import module 'LlamaConfig'.") from RuntimeError(cause)
+
+
+@pytest.mark.parametrize(
     ("kind", "words"), [(errors.GatedRepoError, "hf auth login"), (errors.HfHubHTTPError, "cannot download")]
 )
 def test_a_model_that_cannot_be_had_gives_one_line(cli, monkeypatch, kind, words):

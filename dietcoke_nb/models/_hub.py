@@ -78,6 +78,11 @@ def _explain(name: str, error: BaseException) -> str:
         return f"cannot download {name}: it is neither a folder nor a model that the hub shows you"
     if isinstance(error, errors.LocalEntryNotFoundError | errors.HfHubHTTPError):
         return f"cannot download {name}: check the name and your connection ({first_line(causes[-1])})"
+    if isinstance(error, ImportError) and len(causes) > 1:  # transformers' own words leave out the cause
+        cause_text = first_line(causes[-1])
+        if "torchvision" in cause_text:
+            return f"cannot load {name}: {cause_text}. Reinstall torch and torchvision together, from the same index"
+        return f"cannot load {name}: a package fails to import ({cause_text})"
     return f"cannot load {name}: {first_line(error)}"
 
 
