@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import socket
 import subprocess
@@ -221,8 +222,10 @@ def real(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, log = probe.getsockname()[1], tmp_path_factory.mktemp("serve") / "log"
     command = [Path(sys.executable).with_name("transformers"), "serve", "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--device", "cpu", "--dtype", "float32"]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # its threads would wait for the cores that the notebooks hold
     with open(log, "w") as file:
-        server = subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"], stdout=file, stderr=file)
+        server = subprocess.Popen(command, env=one_thread, stdout=file, stderr=file)
     try:
         for _ in range(240):
             assert server.poll() is None, log.read_text()
