@@ -37,7 +37,7 @@ website:
           - 05b_memory.ipynb
           - 06_ensemble.ipynb
           - 07_evaluation.ipynb
-          - 08_evidence.ipynb
+          - 08a_evidence.ipynb
           - 09_documents.ipynb
       - section: Guides
         contents:
@@ -57,24 +57,18 @@ website:
         contents:
           - section: Support
             contents: support/*
-          - section: Text
-            contents: support/text/*
           - section: Data
             contents: data/*
-          - section: Documents
-            contents: data/documents/*
           - section: Runs
             contents: runs/*
           - section: App
             contents: app/*
           - section: Back ends
             contents: models/*
-          - section: Servers
-            contents: models/servers/*
           - section: Engine
             contents: models/engine/*
           - section: Views
-            contents: [views/browser.ipynb, views/plots.ipynb, views/figures.ipynb, views/report.ipynb, views/tables.ipynb, views/cards.ipynb, views/playgrounds.ipynb, views/session.ipynb, views/diagram.ipynb, views/published.ipynb]
+            contents: [views/browser.ipynb, views/plots.ipynb, views/report.ipynb, views/tables.ipynb, views/course.ipynb, views/session.ipynb]
           - section: Benchmarks
             contents: bench/*
           - section: Studies

@@ -14,9 +14,9 @@ import numpy as np
 
 from .support._calls import call
 from .support._each import each, stage
+from .support._replies import answer_text
 from .support.protocols import Models, Scorer, Trace, Tracer, can_score, can_trace
 from .support.settings import Settings
-from .support.text._replies import answer_text
 from .support.values import Array, Candidate, InputError, Prompt
 
 # %% ../nbs/04_attribution.ipynb #2a52d89b

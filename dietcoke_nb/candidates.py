@@ -19,6 +19,8 @@ from .captions import guided_captions
 from .knowledge import know
 from .support._calls import call, fitted
 from .support._each import each, stage
+from .support._replies import STOPS, clean_answer, named_choice
+from .support._templates import Template, context_of
 from dietcoke_nb.support.protocols import (
     AnswerScorer,
     Generator,
@@ -29,8 +31,6 @@ from dietcoke_nb.support.protocols import (
     offers,
 )
 from .support.settings import Settings
-from .support.text._replies import STOPS, clean_answer, named_choice
-from .support.text._templates import Template, context_of
 from .support.values import Candidate, Context, Example, Prompt, Question, Scene
 
 # %% ../nbs/03_candidates.ipynb #070576c9

@@ -15,6 +15,9 @@ import numpy as np
 
 from .support._calls import call
 from .support._each import each, stage
+from .support._sentences import as_sentence
+from .support._templates import Template
+from .support._words import find_phrases, is_plural
 from dietcoke_nb.support.protocols import (
     Captioner,
     Describer,
@@ -29,10 +32,6 @@ from dietcoke_nb.support.protocols import (
     offers,
 )
 from .support.settings import Settings
-from .support.text._phrases import find_phrases
-from .support.text._premises import is_plural
-from .support.text._sentences import as_sentence
-from .support.text._templates import Template
 from .support.values import Array, Example, Photo, Question, Scene
 
 # %% ../nbs/01_captions.ipynb #6b359c79

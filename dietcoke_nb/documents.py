@@ -17,14 +17,13 @@ from .candidates import answer_prompt
 from .objects import plain_caption
 from .support._calls import call, fitted
 from .support._each import each, stage
+from .support._replies import answer_text, clean_answer
+from .support._spelling import in_words
+from .support._templates import Template, context_of
+from .support._words import is_a_kind, stems, subject_of
 from .support.protocols import AnswerScorer, Models, Suggester, can_score, offers
 from .support.result import Result
 from .support.settings import Settings
-from .support.text._premises import is_a_kind, subject_of
-from .support.text._replies import answer_text, clean_answer
-from .support.text._spelling import in_words
-from .support.text._stems import stems
-from .support.text._templates import Template, context_of
 from .support.values import Candidate, Context, Passage, Prompt, Question, Scene, Source
 
 # %% ../nbs/09_documents.ipynb #48be206a

@@ -19,12 +19,12 @@ from .candidates import THREE_CONTEXTS, Strategy, complete_prompt, format_pairs,
 from .captions import look
 from .support._calls import call, fitted, write_sentences
 from .support._each import each, stage
+from .support._sentences import SENTENCE_END, whole_sentences
+from .support._spelling import in_words
+from .support._templates import Template
 from .support.protocols import Generator, Models, Request, Scorer, can_score
 from .support.result import Result
 from .support.settings import Settings
-from .support.text._sentences import SENTENCE_END, whole_sentences
-from .support.text._spelling import in_words
-from .support.text._templates import Template
 from .support.values import Candidate, Chat, Example, Exchange, Question, Scene, Verdict
 
 # %% ../nbs/06_ensemble.ipynb #4c0f922b

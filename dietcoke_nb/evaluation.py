@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from .support._spelling import match_key, normalise, stem, tidy
 from .support.result import Result
 from .support.settings import name_of
-from .support.text._spelling import match_key, normalise, stem, tidy
 from .support.values import Array, InputError
 
 # %% ../nbs/07_evaluation.ipynb #69aa1818

@@ -13,10 +13,10 @@ from typing import Literal
 
 from .support._calls import fitted, write_sentences
 from .support._each import stage
+from .support._sentences import SENTENCE_END
+from .support._templates import Template
 from .support.protocols import Generator, Request
 from .support.settings import Settings
-from .support.text._sentences import SENTENCE_END
-from .support.text._templates import Template
 from .support.values import Chat, Context, Example, Exchange, Scene
 
 # %% ../nbs/02_knowledge.ipynb #2676de60

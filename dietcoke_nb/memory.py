@@ -16,10 +16,10 @@ from .captions import look
 from .objects import FromObjects, find_regions, plain_caption, region_examples
 from .support._calls import call
 from .support._each import each, stage
+from .support._replies import clean_answer
 from .support._store import ExampleStore
 from .support.protocols import Models
 from .support.settings import Settings
-from .support.text._replies import clean_answer
 from .support.values import MAX_QUESTION_CHARS, Array, Candidate, Question, Recall, Scene
 
 Mode = Literal["positive", "negative"]

@@ -15,11 +15,11 @@ from .candidates import answer_prompt, format_pairs, question_fields
 from .captions import collect_pairs, presence_pair
 from .support._calls import call, fitted
 from .support._each import each, stage
+from .support._sentences import as_sentence
+from .support._templates import Template, context_of
+from .support._words import find_phrases
 from .support.protocols import Models, View
 from .support.settings import Settings
-from .support.text._phrases import find_phrases
-from .support.text._sentences import as_sentence
-from .support.text._templates import Template, context_of
 from dietcoke_nb.support.values import (
     Candidate,
     Context,

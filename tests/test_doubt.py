@@ -13,8 +13,8 @@ from dietcoke_nb.app import cli as commands
 from dietcoke_nb.app.presets import PRESETS
 from dietcoke_nb.runs._methods import calibration_basis
 from dietcoke_nb.runs.runs import run
+from dietcoke_nb.support._words import premises
 from dietcoke_nb.support.protocols import Trace
-from dietcoke_nb.support.text._premises import premises
 from dietcoke_nb.support.values import Candidate
 from dietcoke_nb.views._published import published
 

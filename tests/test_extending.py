@@ -10,7 +10,7 @@ from dietcoke_nb.data._index import Documents
 from dietcoke_nb.evaluation import Metric
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
-from dietcoke_nb.support.text._templates import TEMPLATES
+from dietcoke_nb.support._templates import TEMPLATES
 from dietcoke_nb.support.values import Candidate
 from dietcoke_nb.views.report import report
 

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dietcoke_nb import InputError, Question, load_photo
-from dietcoke_nb.data import _decoding
-from dietcoke_nb.data._finder import Finder
+from dietcoke_nb.data import _tables
 from dietcoke_nb.data.datasets import read_questions
 from dietcoke_nb.data.gold import read_gold
+from dietcoke_nb.data.photos import Finder
 from dietcoke_nb.data.precomputed import Img2LLMFiles, RegionsFile
 
 ROWS = [["007", r"pics\café.png", "Hot, or “cold”?"], ["8", "b.png", 'Is it 5" long; or not?']]
@@ -89,7 +89,7 @@ def test_a_bad_file_names_the_row_and_cause(tmp_path, content, message):
 
 
 def test_the_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_decoding, "MAX_BYTES", 10)
+    monkeypatch.setattr(_tables, "MAX_BYTES", 10)
     for form in ("json", "xlsx"):
         (path := tmp_path / "q.dat").write_bytes(FORMS[form])
         with pytest.raises(InputError, match="larger than the limit"):

@@ -80,7 +80,7 @@ def test_the_worker_runs_real_lavis():
 @needs_lavis
 def test_spacy_is_used_where_it_is_installed():
     code = (
-        "from dietcoke_nb.support.text._phrases import *;"
+        "from dietcoke_nb.support._words import *;"
         "print(pick_tagger('auto'), find_phrases('Two brown dogs run in New York.'))"
     )
     out = subprocess.run([PYTHON, "-c", code], cwd=Path(dc.__file__).parents[1], capture_output=True, text=True).stdout

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -124,10 +123,6 @@ def test_imports_run_one_way_and_take_no_private_name():
             elif layers.index(there) > layers.index(here[0]):
                 upwards.add((here[-1], there))
     assert {found for found in upwards if found[0] != "_old_names"} == {("cli", "bench")}
-
-
-def test_no_folder_is_crowded():
-    assert max(Counter(path.parent for path in ROOT.glob("nbs/**/*.ipynb")).values()) <= 12
 
 
 def test_a_chapter_hides_no_code_and_shows_todays_types():

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import dietcoke_nb as dc
 from dietcoke_nb.candidates import propose
 from dietcoke_nb.knowledge import write_knowledge
+from dietcoke_nb.support._replies import clean_answer
+from dietcoke_nb.support._sentences import whole_sentences
 from dietcoke_nb.support.protocols import Reply
 from dietcoke_nb.support.settings import METHODS
-from dietcoke_nb.support.text._replies import clean_answer
-from dietcoke_nb.support.text._sentences import whole_sentences
 from dietcoke_nb.support.values import Candidate, Context, Scene
 
 QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n in range(4)]

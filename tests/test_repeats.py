@@ -10,7 +10,7 @@ from test_runs import go, records
 
 from dietcoke_nb import InputError
 from dietcoke_nb.runs.scoring import score
-from dietcoke_nb.support.text._templates import TEMPLATES
+from dietcoke_nb.support._templates import TEMPLATES
 from dietcoke_nb.support.values import Candidate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no longer stand")

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from dietcoke_nb.app import cli as commands
 from dietcoke_nb.evaluation import Gold, mark
+from dietcoke_nb.support._replies import STOPS, clean_answer, named_choice
+from dietcoke_nb.support._sentences import split_sentences
 from dietcoke_nb.support.protocols import Reply
 from dietcoke_nb.support.settings import METHODS
-from dietcoke_nb.support.text._replies import STOPS, clean_answer, named_choice
-from dietcoke_nb.support.text._sentences import split_sentences
 
 
 def cases(name):

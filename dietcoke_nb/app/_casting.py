@@ -37,7 +37,7 @@ _LOCAL = {
 }
 _BACKENDS = _LOCAL | {
     "server": "models.server.ServerLM",
-    "server-vlm": "models._server_vlm.ServerVLM",
+    "server-vlm": "models.server.ServerVLM",
     "lavis": "models.lavis.Lavis",
     "img2llm-files": "data.precomputed.Img2LLMFiles",
     "regions-file": "data.precomputed.RegionsFile",

@@ -14,12 +14,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ._columns import Fields
-from ._decoding import read_text
-from ._finder import photo_key
-from ._tables import read_json
+from ._tables import read_json, read_text
+from .datasets import Fields
+from .photos import photo_key
 from ..support._codec import decode
-from ..support.text._sentences import as_sentence, img2llm_scene
+from ..support._sentences import as_sentence, img2llm_scene
 from ..support.values import InputError, Photo, Question, Region, Scene
 
 # %% ../../nbs/data/precomputed.ipynb #8fb5ad4a

@@ -17,8 +17,8 @@ from ._engine.families import suits_padded
 from ._engine.stock import StockDecoder
 from ._engine.tree import suits_tree
 from ._hub import Pretrained
+from ..support._sentences import after_thought, empty_thought, lost_in_thought
 from ..support.protocols import Reply, Request
-from ..support.text._thoughts import after_thought, empty_thought, lost_in_thought
 from ..support.values import InputError
 
 # %% ../../nbs/models/decoding.ipynb #e025e15a

@@ -27,10 +27,10 @@ from ._engine.cores import CORES
 from ._engine.int8 import int8_is_quick, int8_kernel, quantise
 from ._engine.kernels import pack_linears, release_memory
 from ._room import total_memory
-from ..support._cache import cache_folder
+from ..support._calls import cache_folder
 from ..support._codec import fingerprint
 from ..support._each import tell
-from ..support.text._sentences import first_line
+from ..support._sentences import first_line
 from ..support.values import DietCokeError, InputError, ModelError
 
 # %% ../../nbs/models/hub.ipynb #c54c76d4

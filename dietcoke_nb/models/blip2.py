@@ -16,8 +16,8 @@ import transformers
 from ._engine.calls import Seeded, end_tokens
 from ._hub import Pretrained
 from ._room import backing_off
+from ..support._sentences import first_sentence
 from ..support.protocols import Reply, Request, View
-from ..support.text._sentences import first_sentence
 
 # %% ../../nbs/models/blip2.ipynb #14f51147
 def _task(model_type: str, subject: str) -> tuple[str, str]:

@@ -16,8 +16,8 @@ from ._decoding import Decoding
 from ._engine.calls import branch_rows, score_rows, trace_rows
 from ._engine.decoder import Row
 from ._engine.families import has_attention
+from ..support._sentences import closed
 from ..support.protocols import Reply, Request, Trace
-from ..support.text._thoughts import closed
 from ..support.values import Chat, Layers
 
 # %% ../../nbs/models/causal.ipynb #37353742

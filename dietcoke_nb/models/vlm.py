@@ -30,9 +30,8 @@ from ._engine.stock import resized
 from ._hub import loading
 from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support._codec import fingerprint
+from ..support._sentences import SENTENCE_END, closed, first_sentence
 from ..support.protocols import Reply, Request, Trace, View
-from ..support.text._sentences import SENTENCE_END, first_sentence
-from ..support.text._thoughts import closed
 from ..support.values import BLANK, Array, ModelError, Photo, Question
 
 # %% ../../nbs/models/vlm.ipynb #b5e5d020

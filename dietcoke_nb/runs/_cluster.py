@@ -18,7 +18,7 @@ from typing import Any
 
 from ._pipeline import VQA
 from ._work import Lines, Task
-from ..support.text._sentences import first_line
+from ..support._sentences import first_line
 from ..support.values import DietCokeError, InputError, ModelError
 
 # %% ../../nbs/runs/cluster.ipynb #b5e5746e

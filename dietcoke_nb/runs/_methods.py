@@ -17,10 +17,10 @@ from ..evidence import QUICK_CONTEXTS, by_evidence, explain_winner, standard, wi
 from ..objects import FromObjects
 from ..support._codec import fingerprint
 from ..support._old_names import up_to_date
+from ..support._spelling import in_words
 from ..support.protocols import Describer, Identified, Models, Sampler, Searcher, can_score, offers
 from ..support.result import Result
 from ..support.settings import Settings
-from ..support.text._spelling import in_words
 from ..support.values import Candidate, InputError, Scene, Verdict
 
 # %% ../../nbs/runs/methods.ipynb #dee073d5

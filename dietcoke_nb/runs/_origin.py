@@ -22,9 +22,9 @@ import numpy as np
 from ._pipeline import VQA
 from ..support._codec import encode, fingerprint
 from ..support._old_names import ADDED_SETTINGS
+from ..support._templates import TEMPLATES, Template
 from ..support.protocols import Identified, offers
 from ..support.settings import Settings, name_of
-from ..support.text._templates import TEMPLATES, Template
 
 # %% ../../nbs/runs/origin.ipynb #1cffd7a1
 def _code(value: Any, seen: set[int]) -> Any:

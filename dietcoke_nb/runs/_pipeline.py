@@ -20,7 +20,7 @@ from filelock import FileLock
 from ..data.photos import PhotoSource, load_photo
 from ..memory import Memory, Observation, observe_question
 from ._methods import answer_scene, identity_of, pick, roles_used, uses_memory
-from ..support._cache import CallCache, folder_for
+from ..support._calls import CallCache, folder_for
 from ..support._display import waiting
 from ..support._each import each
 from ..support.protocols import Batched, Downloadable, Models, Searcher, Sized, offers

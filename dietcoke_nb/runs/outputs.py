@@ -15,13 +15,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ..data._columns import Fields, find_columns, has_columns
 from ..data._tables import Table, path_of, read_records
-from ..data.datasets import Item, parse_all, peek, raise_first
+from ..data.datasets import Fields, Item, find_columns, has_columns, parse_all, peek, raise_first
 from ._folder import DamagedRun, read_manifest, read_rows
 from ..support._codec import write_json
+from ..support._sentences import split_sentences
 from ..support.result import Result
-from ..support.text._sentences import split_sentences
 from ..support.values import Candidate, InputError
 
 # %% ../../nbs/runs/outputs.ipynb #7d71d573

@@ -15,17 +15,15 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..data._finder import Finder
 from ..data._tables import Table
 from ..data.datasets import Item, QuestionSet, read_questions
+from ..data.photos import Finder
 from ..memory import Memory, Observation
-from ._examples import OutsideExamples
-from ._folder import Journal, locked, read_manifest, read_rows, write_manifest
+from ._folder import Journal, locked, read_manifest, read_rows, reconcile, write_manifest
 from ._methods import identity_of, uses_memory
 from ._origin import as_begun, newer_settings, own_parts, plan_changes
 from ._pipeline import VQA, announce_downloads, first_memory, identities
-from ._rows import reconcile
-from ._work import Lines, Task, answer_task, observe_task
+from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, open_run, write_submission
 from ..support._codec import decode, fingerprint
 from ..support._old_names import with_old_ids

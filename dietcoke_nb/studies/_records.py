@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from ..bench._meter import machine
-from ..data._finder import Finder
 from ..data.datasets import read_questions
 from ..data.gold import read_gold
-from ..data.photos import load_photo
+from ..data.photos import Finder, load_photo
 from ..evaluation import difference, estimate, mark
 from ..runs._pipeline import VQA, identities
 from ..support._codec import write_json
-from ..support.text._spelling import in_words
+from ..support._spelling import in_words
 from ..support.values import InputError, Option, Question
 
 # %% ../../nbs/studies/records.ipynb #83bd1c47

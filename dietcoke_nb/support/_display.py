@@ -23,7 +23,7 @@ import numpy as np
 from PIL import Image
 
 from ._each import bystanders, listener
-from .text._sentences import printable
+from ._sentences import printable
 from .values import Candidate, Photo
 
 # %% ../../nbs/support/display.ipynb #88f07a4c

@@ -34,9 +34,9 @@ from ..memory import observe_question
 from ..objects import FromObjects, find_regions, region_examples
 from ._calls import call
 from ._each import each
+from ._replies import answer_text, clean_answer, named_choice
 from .protocols import Generator, Models
 from .settings import Settings
-from .text._replies import answer_text, clean_answer, named_choice
 from .values import Candidate, Chat, Example, Exchange, Question, Recall, Scene
 
 # %% ../../nbs/support/old_names.ipynb #e6b42af4
@@ -45,7 +45,7 @@ _MOVED = {
     "settings": "support.settings",
     "result": "support.result",
     "running": "",
-    "running.analysis": "runs.analysis",
+    "running.analysis": "runs.scoring",
     "running.assistant": "app.assistant",
     "running.bench": "bench.benchmark",
     "running.cli": "app.cli",

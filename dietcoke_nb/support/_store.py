@@ -16,7 +16,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from ._codec import decode, replacing
-from .text._sentences import first_line
+from ._sentences import first_line
 from .values import Array, Example, InputError
 
 _FORMAT, _VERSION = "dietcoke-memory", 1

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 from ._codec import decode, encode
-from .text._templates import check_prompt
+from ._templates import check_prompt
 from .values import Chat, InputError, Layers, Rule
 
 # %% ../../nbs/support/settings.ipynb #f385ed46

@@ -14,8 +14,7 @@ from ..candidates import Strategy, answer_prompt, needs_captions
 from ..captions import look
 from ..runs._methods import strategies_of, uses_memory
 from ..runs._pipeline import VQA, announce_downloads, answer_batch, recall_batch
-from ..support._cache import CallCache
-from ..support._calls import fits
+from ..support._calls import CallCache, fits
 from ..support.protocols import Models, Request, Searcher, offers
 from ..support.result import Result
 from ..support.settings import Settings

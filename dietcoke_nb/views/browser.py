@@ -14,15 +14,14 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..data._finder import Finder
-from ..data.photos import load_photo
+from ..data.photos import Finder, load_photo
 from ..evaluation import Metric
 from ..runs.outputs import Run
 from ..runs.scoring import GoldSource, Paired, gold_set, opened, paired, score_paired
 from ..support._display import safe
 from ..support.result import Result
 from ..support.values import InputError
-from ._cards import ROW, reporting
+from ._explorer import ROW, reporting
 
 # %% ../../nbs/views/browser.ipynb #a8e305cd
 _UNPAIRED = " (not in the gold)"  # its own id may be another question's there

@@ -15,17 +15,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..data._finder import Finder
 from ..data.gold import GoldSet
-from ..data.photos import load_photo
+from ..data.photos import Finder, load_photo
 from ..evaluation import Estimate, Gold, Metric, coverage, estimate
-from ..runs.analysis import Analysis, analyse
 from ..runs.outputs import Run
-from ..runs.scoring import GoldSource, gold_set
+from ..runs.scoring import Analysis, GoldSource, analyse, gold_set
 from ..support._codec import replacing
 from ..support._display import safe
 from ..support.values import InputError
-from .figures import plot_complementarity, plot_coverage, plot_selection
+from .plots import plot_complementarity, plot_coverage, plot_selection
 from .tables import compared, p_text, readable
 
 _EXAMPLES = 30  # right ones, and as many wrong ones, for each run

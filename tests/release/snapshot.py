@@ -15,8 +15,7 @@ from pathlib import Path
 from fakes import fake_vqa, noise, write_quiz
 
 import dietcoke_nb
-from dietcoke_nb.app._arguments import make_parser
-from dietcoke_nb.app.cli import main
+from dietcoke_nb.app.cli import main, make_parser
 from dietcoke_nb.runs.runs import run
 
 QUESTION = "What is near it?"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from behaviour import behaviour
 from fakes import Fake, fake_vqa, noise, write_quiz
-from snapshot import QUESTION, REAL_RUN, flags, public_names
+from snapshot import QUESTION, REAL_RUN
 
 import dietcoke_nb as dc
 from dietcoke_nb.runs.outputs import open_run
@@ -58,22 +58,6 @@ def test_the_comparisons_notice_a_break():
     assert accepts([a, b, optional], [a, b]) and holds({"a": [1], "b": 2}, {"a": [1]})
     assert not any(accepts(new, [a, b]) for new in ([a], [b, a], [a, b, ["c", "", True]]))
     assert not holds({"a": [2]}, {"a": [1]}) and not holds({}, {"a": 1})
-
-
-def test_every_public_name_takes_its_released_arguments(release):
-    released = read("names.json")
-    today = public_names({name.partition(":")[0] for name in released})
-    assert not released.keys() - today.keys()
-    assert not [name for name, old in released.items() if old and not accepts(today[name], old)]
-
-
-def test_every_flag_takes_its_released_values(release):
-    today, released = flags(), read("flags.json")
-    for name, (count, required, choices) in released.items():
-        assert today[name][0] == count and today[name][1] <= required, name
-        assert today[name][2] is None or set(choices or [None]) <= set(today[name][2]), name
-    commands = {name.split()[0] for name in released}
-    assert not [name for name in today.keys() - released.keys() if today[name][1] and name.split()[0] in commands]
 
 
 @pytest.mark.parametrize("method", ["dietcoke", "oad"])

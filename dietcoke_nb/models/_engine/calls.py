@@ -22,8 +22,8 @@ from .padded import PaddedDecoder
 from .stock import StockDecoder, resized
 from .tree import TreeDecoder, suits_tree
 from .._room import backing_off, out_of_memory, working_memory
+from ...support._sentences import has_thought
 from ...support.protocols import Reply, Request
-from ...support.text._thoughts import has_thought
 from ...support.values import Array, Layers, ModelError
 
 Output = TypeVar("Output")
