@@ -71,7 +71,7 @@ def test_every_form_reads_the_same(form, tmp_path):
         (b"image,question,Question\na,Why?,How?\n", "two columns are named 'question'"),
         (b"image,question\na,\n", "row 2: the question is empty"),
         (b"image,question\n", "no entries"),
-        (b"a,b\n1,2\n", "header with the columns image and question"),
+        (b"a,b\n1,2\n", "among a, b; name it with --columns image=NAME question=NAME"),
         (b'[{"image": "a", "question": "Why?"},\n oops]', "line 2, column 2: not valid JSON"),
         (b'[{"image": "a", "question": ["Why?"]}]', "entry 1: the question must be text"),
         (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not a CSV|no table"),
@@ -172,7 +172,7 @@ def test_benchmark_photos_and_the_unlabelled_test_split(data):
         assert all("val2017" in find(item.image) for item in read_questions(data / name).items)
     test = data / "formats/aokvqa_test_first50.json"
     assert all(len(item.choices) == 4 for item in read_questions(test, multiple_choice=True).items)
-    with pytest.raises(InputError, match="no gold answers"):
+    with pytest.raises(InputError, match="no column for the answer"):
         read_gold(test)
 
 

@@ -16,8 +16,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from ._tables import Record, open_bytes, read_records, read_sheets, read_text, under_header
-from .datasets import has_columns
+from ._tables import Record, open_bytes, read_sheets, read_text, table_records, under_header
+from .datasets import find_columns
 from ..support._sentences import OTHER_STOPS, SENTENCE_END, first_line
 from ..support.values import InputError, Passage
 
@@ -48,7 +48,7 @@ def row_passages(file: str, place: str, text: str, cells: Mapping[str, str], tit
     photos: list[str] = []
     for column, cell in cells.items():
         name = re.split(r"[/\\]", cell)[-1].casefold()
-        is_name = has_columns([column], "image") or (PHOTO.search(name[-6:]) and len(name.split()) < 5)
+        is_name = find_columns((column,), "image") or (PHOTO.search(name[-6:]) and len(name.split()) < 5)
         photos += [name] if is_name and name else PHOTO.findall(cell.casefold())
     said = {column: sentences_of(f"{column.strip()}: {cell}") for column, cell in cells.items() if cell}
     row = Passage(file, place, text, sum(said.values(), ()), title, tuple(photos))
@@ -200,7 +200,7 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 def _records(path: Path, encoding: str | None) -> list[Record]:
     if path.suffix.lower() != ".xlsx":
-        return list(read_records(path, _is_header, "that it needs: two or more", encoding))
+        return list(table_records(path, _is_header, encoding))
     with open_bytes(path) as file:
         sheets = enumerate(read_sheets(file, path), 1)
     return [(f"sheet {n}, {place}", row) for n, rows in sheets for place, row in under_header(rows, _is_header)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_BYTES', 'Table', 'Record', 'open_bytes', 'check_size', 'as_text', 'read_text', 'shown_value', 'read_sheets',
            'parquet_rows', 'frame_rows', 'embedded_photo', 'path_of', 'column_key', 'no_collection', 'parse_json',
-           'read_json', 'under_header', 'read_records']
+           'read_json', 'under_header', 'table_records']
 
 # %% ../../nbs/data/tables.ipynb #0c07c9c1
 import base64
@@ -318,11 +318,15 @@ def _json_values(lines: Iterator[str], size: int, path: Path) -> Iterator[Record
             yield from parse_json(line + "".join(lines), path, n)
 
 
-def _json_records(values: Iterator[Record], is_header: _IsHeader) -> Iterable[Record]:
+def _json_records(values: Iterator[Record], is_header: _IsHeader, is_lines: bool) -> Iterable[Record]:
     first = list(islice(values, 2))
     top = first[0][1]
     wraps = isinstance(top, dict) and any(isinstance(top.get(k), list) for k in ("annotations", "questions", "data"))
-    if len(first) > 1 or isinstance(top, str) or (isinstance(top, dict) and not wraps and is_header(list(top))):
+    if (
+        len(first) > 1
+        or isinstance(top, str)
+        or (isinstance(top, dict) and not wraps and (is_lines or is_header(list(top))))
+    ):
         return chain(first, values)
     if isinstance(top, dict):
         lists = {column_key(k): v for k, v in top.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
@@ -381,9 +385,7 @@ def under_header(rows: _Rows, is_header: _IsHeader) -> Iterator[Record]:
             yield f"row {n}", dict(zip(names, cells + [""] * len(header), strict=False))
 
 # %% ../../nbs/data/tables.ipynb #855c4bf3
-def _text_records(
-    file: IO[bytes], path: Path, is_header: _IsHeader, no_header: InputError, encoding: str | None
-) -> Iterator[Record]:
+def _text_records(file: IO[bytes], path: Path, is_header: _IsHeader, encoding: str | None) -> Iterator[Record]:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     if b"\n" not in file.readline(min(size, 2**26)):
@@ -395,20 +397,21 @@ def _text_records(
             raise InputError(f"{path}: the file is empty")
         strings = path.suffix.lower() == ".jsonl" and re.match(r'\s*"([^"\\\n]|\\.)*"?\s*\n', "".join(opening))
         if strings or re.match(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"\d])', _uncommented("".join(opening))):
-            yield from _json_records(_json_values(_lines(text, path), size, path), is_header)
+            yield from _json_records(
+                _json_values(_lines(text, path), size, path), is_header, path.suffix.lower() == ".jsonl"
+            )
         elif delimiter := _delimiter(opening, is_header):
             yield from under_header(_delimited(text, path, delimiter), is_header)
         else:
-            raise no_header
+            yield from under_header(_delimited(text, path, max(",;\t|", key=opening[0].count)), any)
 
 
-def read_records(table: Table, is_header: _IsHeader, columns: str, encoding: str | None = None) -> Iterator[Record]:
+def table_records(table: Table, is_header: _IsHeader, encoding: str | None = None) -> Iterator[Record]:
     "The records of a table of any kind. A row that cannot be read stands as an `InputError`."
     if not isinstance(table, str | os.PathLike):
         yield from ((f"row {n}", row) for n, row in enumerate(frame_rows(table), 1))
         return
     path = Path(table)
-    no_header = InputError(f"{path}: none of the first 50 rows is a header with the columns {columns}")
     with open_bytes(path) as file:
         magic = file.read(4)
         if magic == b"\xd0\xcf\x11\xe0":
@@ -416,13 +419,10 @@ def read_records(table: Table, is_header: _IsHeader, columns: str, encoding: str
         if magic == b"PAR1":
             yield from ((f"row {n}", row) for n, row in enumerate(parquet_rows(file, path), 1))
         elif magic == b"PK\x03\x04":
-            sheets = [rows for rows in read_sheets(file, path) if any(is_header(cells) for _, cells in rows[:50])]
-            if not sheets:
-                raise no_header
+            every = read_sheets(file, path)
+            sheets = [rows for rows in every if any(is_header(cells) for _, cells in rows[:50])]
             if len(sheets) > 1:
-                raise InputError(
-                    f"{path}: {len(sheets)} sheets have the columns {columns}; keep one, or hide the others"
-                )
-            yield from under_header(sheets[0], is_header)
+                raise InputError(f"{path}: {len(sheets)} sheets have the columns; keep one, or hide the others")
+            yield from under_header(sheets[0], is_header) if sheets else under_header(every[0], any)
         else:
-            yield from _text_records(file, path, is_header, no_header, encoding)
+            yield from _text_records(file, path, is_header, encoding)

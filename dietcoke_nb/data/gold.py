@@ -15,8 +15,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ._tables import Table, path_of, read_records
-from .datasets import Fields, Item, has_columns, kind_of, parse_all, peek, raise_first
+from ._tables import Table, column_key
+from .datasets import Fields, Item, Records, kind_of, raise_first
 from .photos import photo_key
 from ..evaluation import Gold
 from ..support._replies import by_letter
@@ -81,14 +81,15 @@ def with_choices(golds: list[Gold], choices: Mapping[str, Sequence[str]], base: 
     return [replace(g, choice=decoded.get(g.id, right[g.id])) if g.id in right else g for g in golds]
 
 # %% ../../nbs/data/gold.ipynb #9e3d85bf
-def _gold(fields: Fields, key: str, place: str, kind: str, part: list[str]) -> tuple[Gold, Item]:
-    record, answers, choices, choice = fields.record, fields.texts("answers"), fields.texts("choices"), None
+def _gold(fields: Fields, key: str, place: str, kind: str, part: list[str], by: Sequence[str]) -> tuple[Gold, Item]:
+    record, answers, choices, choice = fields.record, fields.texts("answer"), fields.texts("choices"), None
     groups = [
         (name.replace("_", " "), str(record[name])) for name in ("answer_type", "question_type") if record.get(name)
     ]
     if isinstance(record.get("types"), dict):
         groups += [(f"{name} type", str(record["types"].get(name))) for name in ("structural", "semantic")]
     groups += [("frequency", name) for name in part]
+    groups += [(name, fields.cell(name) or "(none)") for name in by]
     while choices and not choices[-1] and kind == "own":  # columns that this question does not need
         choices = choices[:-1]
     if choices and (index := fields.text("position")):
@@ -101,7 +102,7 @@ def _gold(fields: Fields, key: str, place: str, kind: str, part: list[str]) -> t
     question, image = fields.text("question"), ""
     with suppress(InputError):  # the photo only helps to tell questions apart
         image = fields.image()
-    return Gold(key, answers, choice, difficult, balanced, tuple(groups), question), Item(
+    return Gold(key, answers, choice, difficult, balanced, tuple(dict.fromkeys(groups)), question), Item(
         key, question, image, choices, place
     )
 
@@ -115,22 +116,41 @@ def _official_metric(first: dict[str, Any], golds: list[Gold]) -> str:
     return kind if kind != "own" else "vqa" if all(len(gold.answers) == 10 for gold in golds) else "match"
 
 
-def _read_one(table: Table, encoding: str | None, base: int | None) -> GoldSet:
-    is_header = lambda header: has_columns(header, "answers") or has_columns(header, "position")  # noqa: E731
-    (first, records), path = peek(read_records(table, is_header, "id and answer", encoding)), path_of(table)
+def _read_one(records: Records, base: int | None, by: Sequence[str]) -> GoldSet:
+    path, first = records.path, records.first.record
     kind = kind_of(first)
     part = re.findall("head|tail", path.name.lower())[-1:] if kind == "gqa" else []
-    found, problems = parse_all(path, records, partial(_gold, kind=kind, part=part))
+    by = [name for name in by if column_key(name) in map(column_key, first)]
+    found, problems = records.parse_all(partial(_gold, kind=kind, part=part, by=by))
     raise_first(problems)
     rows = {item.id: item for _, item in found}
     golds = with_choices([gold for gold, _ in found], {key: rows[key].choices for key in rows}, base, str(path))
     metric = _official_metric(first, golds) if any(g.answers or g.choice for g in golds) else ""
-    return GoldSet(metric, golds, rows, has_ids=has_columns(list(first), "id"))
+    return GoldSet(metric, golds, rows, has_ids=bool(records.first.columns("id")))
 
 # %% ../../nbs/data/gold.ipynb #e89ba2eb
-def read_gold(*paths: Table, encoding: str | None = None, index_base: int | None = None) -> GoldSet:
-    "The gold answers in one or more files, `DataFrame`s or `Dataset`s. A file of questions alone adds only their text."
-    sets = [(path_of(table), _read_one(table, encoding, index_base)) for table in paths]
+def read_gold(
+    *paths: Table,
+    encoding: str | None = None,
+    index_base: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    by: Sequence[str] = (),
+) -> GoldSet:
+    """The gold answers in one or more files, `DataFrame`s or `Dataset`s. A file of questions adds only their text.
+
+    `columns` maps a meaning, such as "answer", to the name of its column. Each column in `by` groups the questions.
+    """
+    tables = [Records(table, ["answer|position"], columns, encoding) for table in paths]
+    sets = [(records.path, _read_one(records, index_base, by)) for records in tables]
+    answered = {gold.id for _, one in sets if one.metric for gold in one.golds}
+    for records, (_, one) in zip(tables, sets, strict=True):
+        if not records.lacking(records.first.header) or answered.isdisjoint(one.rows):
+            records.check()
+    found = dict.fromkeys(name.strip() for records in tables for name in records.first.header)
+    if unknown := [name for name in by if column_key(name) not in map(column_key, found)]:
+        raise InputError(
+            f"{tables[0].path}: --by needs a column '{unknown[0]}', and there is none among {', '.join(found)}"
+        )
     if len(metrics := {one.metric for _, one in sets} - {""}) != 1:
         cause = "these belong to different data sets" if metrics else "there are no gold answers here"
         raise InputError(f"{', '.join(str(path) for path, _ in sets)}: {cause}")

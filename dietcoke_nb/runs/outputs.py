@@ -8,15 +8,15 @@ __all__ = ['Run', 'open_run', 'write_submission']
 # %% ../../nbs/runs/outputs.ipynb #5e509222
 import json
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ..data._tables import Table, path_of, read_records
-from ..data.datasets import Fields, Item, find_columns, has_columns, parse_all, peek, raise_first
+from ..data._tables import Table, path_of
+from ..data.datasets import Fields, Item, Records, raise_first
 from ._folder import DamagedRun, read_manifest, read_rows
 from ..support._codec import write_json
 from ..support._sentences import split_sentences
@@ -103,12 +103,14 @@ def _our_run(folder: Path) -> Run:
     return Run(folder, answers, results, errors, manifest, questions)
 
 # %% ../../nbs/runs/outputs.ipynb #f9938f65
-def _predictions(table: Table, multiple_choice: bool = False, encoding: str | None = None) -> Run:
-    def is_header(header: Sequence[str]) -> bool:
-        return has_columns(header, "id", "prediction") or has_columns(header, "question", "prediction")
+def _predictions(
+    table: Table, multiple_choice: bool = False, encoding: str | None = None, columns: Mapping[str, str] | None = None
+) -> Run:
+    records = Records(table, ["id|question", "prediction"], columns, encoding)
+    records.check()
 
     def parse(fields: Fields, key: str, place: str) -> tuple[Item, str | None]:
-        if not is_header(fields.header):
+        if records.lacking(fields.header):
             raise InputError("a prediction needs an id and an answer")
         item = Item(key, "", "")
         with suppress(InputError):  # these only help to find its gold
@@ -118,15 +120,14 @@ def _predictions(table: Table, multiple_choice: bool = False, encoding: str | No
             return item, None if answer is None else str(answer)
         return item, None if fields.record.get("error") else fields.text("prediction")
 
-    first, records = peek(read_records(table, is_header, "id and answer", encoding))
-    found, problems = parse_all(path_of(table), records, parse)
+    found, problems = records.parse_all(parse)
     raise_first(problems)
     answers = {item.id: answer for item, answer in found if answer is not None}
 
     def results() -> Iterator[Result]:
         return (Result(question_id=key, answer=answer) for key, answer in answers.items())
 
-    column = "".join(find_columns(tuple(first), "prediction"))
+    column = "".join(records.first.columns("prediction"))
     return Run(path_of(table), answers, results, questions={item.id: item for item, _ in found}, column=column)
 
 # %% ../../nbs/runs/outputs.ipynb #8885400c
