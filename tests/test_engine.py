@@ -1,5 +1,7 @@
 """The tree decoder's sharing, the encoder-decoder's batches, and the use of a busy processor."""
 
+from itertools import pairwise
+
 import pytest
 import tiny
 import torch
@@ -10,6 +12,7 @@ from dietcoke_nb.bench._plain import PlainLM, PlainSeq2Seq
 from dietcoke_nb.models._engine import attention, cores, tree
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
+from dietcoke_nb.models.vlm import VLM
 from dietcoke_nb.support.protocols import Request, View
 
 REQUESTS = [Request(f"{n} red cups stand on {n} saucers. " * (1 + n % 3), 6, seed=n) for n in range(8)]
@@ -116,3 +119,35 @@ def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):
     for options, cause in [([], "needs --peer DIR"), (["--peer", tmp_path], "no build/bin/llama-server")]:
         status, out, err = cli("bench", "--mode", "peer", *options)
         assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
+
+
+def recite(backend, text):
+    """Make a model with one token a byte write `text` and end. Each character decides the next, so none may repeat."""
+    ids = [*tiny.byte_tokenizer()(text, add_special_tokens=False).input_ids, 1]
+    following, model = dict(pairwise(ids)), backend.model
+    assert len(following) == len(text)
+    embeddings = model.get_input_embeddings().weight
+    for layer in model.get_decoder().layers:  # then a token's final state is its own embedding
+        layer.register_forward_hook(lambda _, inputs, __: inputs[0])
+
+    def next_token(_, inputs, logits):
+        tokens = torch.cosine_similarity(inputs[0][:, None], embeddings, dim=-1).argmax(-1).tolist()
+        return torch.eye(logits.shape[-1])[[following.get(token, ids[0]) for token in tokens]]
+
+    model.get_output_embeddings().register_forward_hook(next_token)
+    return backend
+
+
+def test_an_answer_that_is_cut_off_is_continued(tmp_path):
+    folder, photo = tiny.llava(tmp_path), dc.load_photo(noise(0))
+    questions = [dc.Question(photo, "What?"), dc.Question(photo, "What?", ("red", "blue"))]
+    assert recite(VLM(folder), "12/03-456789").answer(questions) == ["12/03-456789"] * 2
+    assert recite(VLM(folder), "Red, thickly").answer(questions) == ["Red, thick", "Red, thickly"]
+
+
+@pytest.mark.parametrize(
+    ("written", "suggested"),
+    [("3.5 m", "3.5 m"), ("$4.9876", "$4.9876"), ("3. Its", "3."), ("3.", "3."), ("No.5", "No.")],
+)
+def test_a_suggestion_does_not_stop_at_a_decimal_point(llama, written, suggested):
+    assert recite(CausalLM(llama), written).suggest_after(["?"])[0][0] == suggested

@@ -30,6 +30,7 @@ from ._engine.stock import resized
 from ._hub import loading
 from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support._codec import fingerprint
+from ..support._replies import answer_has_ended
 from ..support._sentences import SENTENCE_END, closed, first_sentence
 from ..support.protocols import Reply, Request, Trace, View
 from ..support.values import BLANK, Array, ModelError, Photo, Question
@@ -185,9 +186,15 @@ class VLM(Decoding):
         return [first_sentence(Reply(lead + r.text, r.complete)) for (*_, lead), r in zip(asked, replies, strict=True)]
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
-        "The model's own answers."
-        asked = [(View(question.photo), self._prompts.asking(question), "") for question in questions]
-        return [reply.text.strip() for reply in self._write(asked, [Request("", 10, "\n")] * len(asked))]
+        "The model's own answers. One that runs out of tokens is given more, and is empty if it never ends."
+        answers: dict[int, str] = {}
+        for max_tokens in (10, 40, 160):
+            waiting = {i: question for i, question in enumerate(questions) if i not in answers}
+            asked = [(q.photo, Request(self._prompts.asking(q), max_tokens, "\n")) for q in waiting.values()]
+            for (i, question), reply in zip(waiting.items(), VLM.respond(self, asked), strict=True):
+                if reply.complete or (answer_has_ended(reply.text) and not question.choices):
+                    answers[i] = reply.text.strip()
+        return [answers.get(i, "") for i in range(len(questions))]
 
     def answer_blind(self, questions: Sequence[Question]) -> list[str]:
         "Its answers with a blank image in place of each photo."

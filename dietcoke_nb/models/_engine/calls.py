@@ -209,10 +209,17 @@ def branch_rows(decoder: AnyDecoder, rows: Sequence[Row], tokenizer: Any, count:
         for token in tokens:
             firsts.append(tokenizer.decode([token], skip_special_tokens=True))
             longer.append(_followed(decoder, row, token))
-    rests = generate_rows(decoder, longer, [Request("", 5, r"[.\n]")] * len(longer), tokenizer)
-    texts = [(first + rest.text).strip() if rest.complete else "" for first, rest in zip(firsts, rests, strict=True)]
+
+    def finished(chosen: Sequence[int], request: Request) -> list[str]:
+        rests = generate_rows(decoder, [longer[i] for i in chosen], [request] * len(chosen), tokenizer)
+        return [firsts[i] + rest.text if rest.complete else "" for i, rest in zip(chosen, rests, strict=True)]
+
+    texts = finished(range(len(longer)), Request("", 5, r"[.\n]"))
+    numbers = [i for i, text in enumerate(texts) if re.search(r"\d\.\d*\Z", text)]
+    for i, text in zip(numbers, finished(numbers, Request("", 12, r"\.\D|\n")), strict=True):
+        texts[i] = re.split(r"(?<=\.)\D", text)[0]
     return [
-        [text for text in texts[at : at + count] if text and not has_thought(text)]
+        [text.strip() for text in texts[at : at + count] if text.strip() and not has_thought(text)]
         for at in range(0, len(texts), count)
     ]
 
