@@ -92,7 +92,7 @@ def test_calibrate_fits_a_labelled_run(cli, tmp_path):
     assert standard(**fitted).ask(noise(0), "What?", ["a", "b"]).confidence_kind == "uncalibrated"
     assert standard(Fake("another"), **fitted).ask(noise(0), "What?").confidence_kind == "uncalibrated"
 
-    assert "is no calibration" in cli("calibrate", tmp_path / "run", "--gold", gold, "--out", gold)[2]
+    assert "the command's inputs" in cli("calibrate", tmp_path / "run", "--gold", gold, "--out", gold)[2]
     gold.write_text("id,answer\n" + "".join(rows[:5]))
     assert "there are 5" in cli("calibrate", tmp_path / "run", "--gold", gold, "--out", config)[2]
 

@@ -17,12 +17,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from ..data.gold import GoldSet
-from ..evaluation import estimate, mark
+from ..evaluation import estimate
 from ..evidence import chance, confidence_terms, weigh
 from ..runs._methods import calibration_basis
-from ..runs.outputs import Run
+from ..runs.outputs import Run, write_outputs
 from ..runs.scoring import paired
-from ..support._codec import replacing
 from ..support._old_names import ADDED_SETTINGS
 from ..support.settings import Calibration, Settings
 from ..support.values import InputError, Option
@@ -92,10 +91,10 @@ def _cases(runs: Sequence[Run], gold: GoldSet, metric: str | None) -> list[Case]
     cases = []
     for run in runs:
         pair = paired(run, gold, metric)
-        golds = {g.id: g for g in pair.golds}
+        golds = {g.id: g for g in pair.golds if pair.metric.counts(g)}
         for result in pair.run.results():
-            if result.options and mark({}, [golds[key]] if (key := result.question_id) in golds else [], pair.metric):
-                marks = {o.answer: mark({key: o.answer}, [golds[key]], pair.metric)[key] for o in result.options}
+            if result.options and (right := golds.get(result.question_id)):
+                marks = {option.answer: float(pair.metric.mark(option.answer, right)) for option in result.options}
                 cases.append(Case(result.options, marks))
     if len(cases) < 30:
         needs = "30 questions that have gold answers, and were answered by a method that weighs evidence"
@@ -103,10 +102,8 @@ def _cases(runs: Sequence[Run], gold: GoldSet, metric: str | None) -> list[Case]
     return cases
 
 
-def calibrate(runs: Sequence[Run], gold: GoldSet, out: Path, metric: str | None = None) -> str:
+def calibrate(runs: Sequence[Run], gold: GoldSet, out: str | Path, metric: str | None = None) -> str:
     "Write the settings that suit these runs to `out`, and say how well they do."
-    if out.exists() and not out.read_text(encoding="utf-8", errors="replace").startswith("# Fitted by"):
-        raise InputError(f"{out}: it exists, and is no calibration; name another --out")
     cases, plans = _cases(runs, gold, metric), [run.manifest.get("plan", {}) for run in runs]
     if any("models" not in plan for plan in plans):
         raise InputError("calibrating needs run folders, with their run.json")
@@ -130,12 +127,9 @@ def calibrate(runs: Sequence[Run], gold: GoldSet, out: Path, metric: str | None 
     fitted |= {"calibration": False, "choice_calibration": False}  # that of the other kind of question does not hold
     fitted["choice_calibration" if choices else "calibration"] = calibration
     lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in fitted.items()]
-    with replacing(out) as file:
-        file.write(
-            "\n".join(
-                [f"# Fitted by dietcoke calibrate, on {len(cases):,} questions", "[settings]", *lines, ""]
-            ).encode()
-        )
+    opening = "# Fitted by dietcoke calibrate"
+    toml = "\n".join([f"{opening}, on {len(cases):,} questions", "version = 1", "", "[settings]", *lines, ""])
+    write_outputs({Path(out): toml.encode()}, [opening.encode()], gold.sources)
 
     confidences, marks = cross_validated(cases, None if sampled else begun)
     before = [case.marks[case.options[0].answer] for case in cases]

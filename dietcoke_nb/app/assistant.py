@@ -35,6 +35,11 @@ def read_toml(path: Path, encoding: str | None) -> dict[str, Any]:
         config = tomllib.loads(read_text(path, encoding))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
+    version = config.pop("version", 1)
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path}: its version must be a whole number, such as 1")
+    if version > 1:
+        raise InputError(f"{path}: this file has format {version}; upgrade dietcoke-nb to open it")
     known = dict.fromkeys(["preset", "method", "device", "dtype"], str)
     for key, value in config.items():
         if not isinstance(value, dict if key in ("settings", "prompts", "models") else known.get(key, ())):

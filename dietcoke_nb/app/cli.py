@@ -25,7 +25,7 @@ from typing import Any, NoReturn
 from .assistant import Recipe, load, read_toml
 from .presets import PRESETS
 from ..data._index import Documents
-from ..data.datasets import QuestionSet, read_questions
+from ..data.datasets import MEANINGS, QuestionSet, read_questions
 from ..data.gold import GoldSet, read_gold
 from ..data.photos import Finder, load_photo, sample_photo
 from ..evaluation import METRICS, Score, difference
@@ -43,7 +43,8 @@ from ..support.values import DietCokeError, InputError, check_question
 from ..views.tables import compared, p_text, to_latex, to_markdown
 
 # %% ../../nbs/app/cli.ipynb #12786cac
-_ENCODING = "of the files that are not Unicode, such as cp1251, mac-roman or shift-jis"
+_ENCODING = "files are UTF-8 unless this names another, such as cp1252, utf-16 or gbk"
+_COLUMNS = f"name columns that are not recognised, as in answer=label; meanings: {', '.join(MEANINGS)}"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,6 +83,7 @@ def _gold_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gold", action="append", required=True, metavar="FILE", help="gold answers; may be repeated")
     parser.add_argument("--metric", choices=METRICS, help="default: the data set's official metric")
     parser.add_argument("--encoding", metavar="E", help=_ENCODING)
+    parser.add_argument("--columns", nargs="+", action="extend", default=[], metavar="MEANING=NAME", help=_COLUMNS)
     parser.add_argument(
         "--index-base", type=int, choices=[0, 1], help="gold answers are positions that count from this"
     )
@@ -94,6 +96,7 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--images", metavar="DIR", help="the folder of photos (default: the questions file's)")
     add("--out", metavar="RUN", help="the run folder; the same command resumes it")
+    add("--columns", nargs="+", action="extend", default=[], metavar="MEANING=NAME", help=_COLUMNS)
     add("--limit", type=_count, metavar="N", help="only the first N questions")
     add("--multiple-choice", action="store_true", help="answer from each question's choices")
     add("--dry-run", action="store_true", help="check the file and the photos, and load no model")
@@ -137,6 +140,8 @@ def make_parser() -> argparse.ArgumentParser:
     form.add_argument("--format", choices=["markdown", "latex"], help="print one table, for a page or a paper")
     _gold_options(report := command("report", "write a page of tables, figures and examples, and CSV"))
     report.add_argument("--out", default="report.html", metavar="FILE", help="default: report.html")
+    for grouped in (score, report):
+        grouped.add_argument("--by", action="append", metavar="COLUMN", help="also score by this column of the gold")
     _gold_options(fit := command("calibrate", "fit weights and confidence to your own labelled runs"))
     fit.add_argument("--out", default="calibrated.toml", metavar="TOML", help="for --config (default: calibrated.toml)")
     submit = command("submission", "write a leaderboard's file from one or more runs")
@@ -204,7 +209,9 @@ def _ask(args: Namespace) -> int:
 
 def _questions(args: Namespace) -> QuestionSet:
     options = {"multiple_choice": args.multiple_choice, "encoding": args.encoding, "unpack": args.limit}
-    return read_questions(args.questions, strict=not args.dry_run, **options)
+    return read_questions(
+        args.questions, strict=not args.dry_run, columns=dict(_assignments("--columns", args.columns)), **options
+    )
 
 
 def _dry_run(args: Namespace) -> int:
@@ -249,8 +256,9 @@ def _run(args: Namespace) -> int:
 
 # %% ../../nbs/app/cli.ipynb #1af3bd01
 def _runs_and_gold(args: Namespace) -> tuple[list[Run], GoldSet]:
-    gold = read_gold(*args.gold, encoding=args.encoding, index_base=args.index_base)
-    return [opened(path, args.metric, args.encoding) for path in args.runs], gold
+    columns, by = dict(_assignments("--columns", args.columns)), getattr(args, "by", None) or ()
+    gold = read_gold(*args.gold, encoding=args.encoding, index_base=args.index_base, columns=columns, by=by)
+    return [opened(path, args.metric, columns, args.encoding) for path in args.runs], gold
 
 
 def _score_lines(name: str, found: Score) -> list[str]:

@@ -9,27 +9,45 @@ __all__ = ['report']
 import base64
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from jinja2 import Environment, StrictUndefined
 
 from ..data.gold import GoldSet
 from ..data.photos import Finder, load_photo
 from ..evaluation import Estimate, Gold, Metric, coverage, estimate
-from ..runs.outputs import Run
-from ..runs.scoring import Analysis, GoldSource, analyse, gold_set
-from ..support._codec import replacing
-from ..support._display import safe
+from ..runs.outputs import Run, write_outputs
+from ..runs.scoring import Analysis, Columns, GoldSource, analyse, gold_set, opened
+from ..support._sentences import printable
 from ..support.values import InputError
 from .plots import plot_complementarity, plot_coverage, plot_selection
 from .tables import compared, p_text, readable
 
-_EXAMPLES = 30  # right ones, and as many wrong ones, for each run
-_PAPER = "With Mistral-7B on A-OKVQA's validation set, the DietCoke paper"
-_BEST = "A gain is over the final answer. <i>Best of</i> is what a perfect choice among the strategies would score."
-_SKIP = " <i>With skip_agreed</i> takes the strategies' answer wherever they all agree, and makes no choice there."
+# %% ../../nbs/views/report.ipynb #4700bec4
+_OPENING = """<!doctype html><html lang="en"><meta charset="utf-8">\
+<meta name="viewport" content="width=device-width"><title>dietcoke report</title>"""
+_PARTS = """<style>body{font:16px/1.5 system-ui,sans-serif;max-width:62em;margin:2em auto;padding:0 1em;color:#222}
+table{border-collapse:collapse;margin:1em 0;display:block;overflow-x:auto}img{max-width:100%}small{color:#666}
+td,th{padding:.25em .8em;border-bottom:1px solid #ddd;text-align:left;font-variant-numeric:tabular-nums}
+h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details details{margin:.4em 1.2em}</style>
+{% macro table(rows) %}{% set lines = readable(rows) %}
+  <table><tr>{% for name in lines[0] %}<th>{{ name }}</th>{% endfor %}</tr>
+  {% for line in lines[1:] %}<tr>{% for cell in line %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</table>
+{% endmacro %}
+{% macro figure(drawn, alt) %}<img alt="{{ alt }}" src="data:image/png;base64,{{ png(drawn) }}">{% endmacro %}
+{% macro examples(run, right) %}{% set total, shown = run.examples[right] %}
+  <details{{ "" if right else " open" }}><summary>{{ run.name }}: {{ shown | length }} of {{ total }}</summary>
+  {% for result, gold, mark in shown %}
+    <details><summary>{{ result.question }} <b>{{ result.answer }}</b> <small>gold: {{ gold[:60] }}</small></summary>
+    <p>Gold: {{ gold }}. Mark: {{ "%.2f" % mark }}.</p>{{ result._repr_html_() | safe }}</details>
+  {% endfor %}</details>
+{% endmacro %}"""
 _METRICS = {
     "match": "full marks for any of the gold answers, apart from case, articles and the spelling of numbers.",
     "vqa": "the official VQA accuracy, with full marks if four of ten annotators gave the answer.",
@@ -39,170 +57,120 @@ _METRICS = {
     "aokvqa-mc": "full marks for the right choice.",
     "gqa": "full marks for the exact answer, on the balanced questions.",
 }
-_STYLE = """body{font:16px/1.5 system-ui,sans-serif;max-width:62em;margin:2em auto;padding:0 1em;color:#222}
-table{border-collapse:collapse;margin:1em 0;display:block;overflow-x:auto}img{max-width:100%}
-small{color:#666}
-td,th{padding:.25em .8em;border-bottom:1px solid #ddd;text-align:left;font-variant-numeric:tabular-nums}
-h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details details{margin:.4em 1.2em}"""
-
-# %% ../../nbs/views/report.ipynb #4700bec4
-def _table(rows: Sequence[Mapping[str, Any]]) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    header, *body = readable(rows)
-    return f"<table>{line('th', header)}{''.join(line('td', row) for row in body)}</table>"
-
-
-def _parts(a: Analysis) -> Iterator[tuple[str, Estimate]]:
-    yield "final answer", a.score.overall
-    yield from ((name, estimate(list(marks.values()))) for name, marks in a.marks.items())
-    yield from ((f"{kind}: {name}", e) for kind, named in a.score.groups.items() for name, e in named.items())
-
-
-def _figure_rows(a: Analysis) -> Iterator[tuple[str, Estimate]]:
-    yield from ((f"figure 4: {right}, missed by, {other}", e) for (right, other), e in a.missed.items())
-    for strategy, given in a.selected.get(True, {}).items():
-        yield from (
-            (f"figure 5: {strategy}, {kind}, {'hit' if hit else 'no hit'}", e) for (kind, hit), e in given.items()
-        )
-
-
-def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    def harmless(cell: object) -> object:
-        risky = isinstance(cell, str) and (
-            cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-        )
-        return f"'{cell}" if risky else cell
-
-    csv.writer(text := io.StringIO()).writerows([harmless(cell) for cell in row] for row in rows)
-    with replacing(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig", "replace"))
 
 # %% ../../nbs/views/report.ipynb #1a7b5727
-def _image(figure: Any, alt: str) -> str:
-    return f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}">'
-
-
-def _is_the_papers(a: Analysis, gold: GoldSet) -> bool:
-    "Whether these are DietCoke's three strategies, on the benchmark whose outputs its authors published."
-    is_aokvqa = gold.metric == "aokvqa" and a.score.metric in ("aokvqa", "aokvqa-all")
-    return is_aokvqa and {name for pair in a.missed for name in pair} == {"captions", "short", "long"}
-
-
-def _figure_4(a: Analysis, beside_paper: bool) -> str:
-    low, high = min(e.score for e in a.missed.values()), max(e.score for e in a.missed.values())
-    text = f"Of the questions that one strategy gets right (any mark above 0), another misses {low:.1f}–{high:.1f}%."
-    if beside_paper:
-        text += f" {_PAPER} reports 15–19% in its Figure 4."
-    figure = _image(
-        plot_complementarity(a.missed),
-        "For each pair of strategies, the share of one's successes that the other misses",
-    )
-    return f"<h3>Do the strategies fail on different questions?</h3><p>{text}</p>{figure}"
-
-
-def _figure_5(a: Analysis, beside_paper: bool) -> str:
-    def gap(strategy: str, match_case: bool) -> str | None:
-        hit, miss = (a.selected[match_case][strategy].get(("either", found)) for found in (True, False))
-        return f"{hit.score - miss.score:.1f}" if hit and miss else None
-
-    paper = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"} if beside_paper else {}
-    given = {strategy: found for strategy, found in a.selected[True].items() if ("either", True) in found}
-    if not given:
-        return ""
-    rows = [
-        {"strategy": s, "matching case": gap(s, True), "ignoring case": gap(s, False), "the paper": paper.get(s)}
-        for s in given
-    ]
-    text = (
-        "A hit is a rationale that contains its candidate's answer, in the same case. The table gives how much more"
-        " often, in points, a candidate is the final answer after a hit in either rationale than after none."
-    )
-    if beside_paper:
-        text += f" {_PAPER} gives the last column in its Figure 5."
-    figure = _image(plot_selection(given), "How often each candidate is the final answer, with and without a hit")
-    return f"<h3>Does a rationale sway the choice?</h3><p>{text}</p>{figure}{_table(rows)}"
-
-
-def _coverage(analyses: Sequence[Analysis]) -> str:
-    curves = {
-        str(a.run.path): coverage([a.confidences.get(key, 0.0) for key in a.score.marks], list(a.score.marks.values()))
-        for a in analyses
-        if a.confidences
-    }
-    if not curves:
-        return ""
-    text = "The score if only the surest answers are kept, with its 95% interval. --min-confidence sets the threshold."
-    return f"<h2>Score against coverage</h2><p>{text}</p>{_image(plot_coverage(curves), 'Score against coverage')}"
+_BODY = """<h1>Report</h1>{{ table(overview) }}
+<p>Brackets hold 95% intervals.{% if overview | selectattr("p", "defined") | list %}
+A gain is over the first run, on the questions that both have; p is a paired permutation test's.{% endif %}</p>
+{% for name in overview | map(attribute="metric") | unique if name in about %}<p>{{ name }}: {{ about[name] }}</p>
+{% endfor %}
+{% for run in runs %}{% for note in run.score.notes %}<p>{{ run.name }}: {{ note }}.</p>{% endfor %}{% endfor %}
+<h2>Mistakes</h2>{% for run in runs %}{{ examples(run, false) }}{% endfor %}
+{% if curves %}<h2>Score against coverage</h2>
+  <p>The score if only the surest answers are kept, with its 95% interval. --min-confidence sets the threshold.</p>
+  {{ figure(plot_coverage(curves), "Score against coverage") }}
+{% endif %}
+{% for run in runs %}<h2>In detail: {{ run.name }}</h2><p>{{ run.models | join("; ") }}</p>
+  {% if run.groups %}{{ table(run.groups) }}{% endif %}
+  {% if run.score.delta is not none %}<p>delta: {{ "%.2f" % run.score.delta }}</p>{% endif %}
+  {% if run.marks %}<h3>Each strategy alone</h3>{{ table(run.strategies) }}
+    <p>A gain is over the final answer. <i>Best of</i> is what a perfect choice among the strategies would score.</p>
+  {% endif %}
+  {% if run.missed %}{% set shares = run.missed.values() | map(attribute="score") | sort %}
+    <h3>Do the strategies fail on different questions?</h3>
+    <p>Of the questions that one strategy gets right (any mark above 0), another misses
+    {{ "%.1f–%.1f" % (shares[0], shares[-1]) }}%. {% if run.is_the_papers %}
+    With Mistral-7B on A-OKVQA's validation set, the DietCoke paper reports 15–19% in its Figure 4.{% endif %}</p>
+    {{ figure(plot_complementarity(run.missed), "The share of each strategy's successes that each other one misses") }}
+  {% endif %}
+  {% if run.hits %}<h3>Does a rationale sway the choice?</h3>
+    <p>A hit is a rationale that contains its candidate's answer, in the same case. The table gives how much more often,
+    in points, a candidate is the final answer after a hit in either rationale than after none.
+    {% if run.is_the_papers %}The last column is from the DietCoke paper's Figure 5.{% endif %}</p>
+    {{ figure(plot_selection(run.hits), "How often each candidate is the final answer, with and without a hit") }}
+    {{ table(run.gaps) }}
+  {% endif %}
+  <h3>Successes</h3>{{ examples(run, true) }}
+{% endfor %}</html>"""
 
 # %% ../../nbs/views/report.ipynb #838bd82c
-def _examples(a: Analysis, golds: dict[str, Gold]) -> dict[bool, str]:
-    "The first mistakes, and the first successes."
-    cards: dict[bool, list[str]] = {True: [], False: []}
+def _examples(a: Analysis, golds: dict[str, Gold], right: bool) -> tuple[str, list[Any]]:
+    "How many successes, or mistakes, there are; and the first 30, each with its gold answers and its mark."
+    marks = {key: got for key, got in a.score.marks.items() if (got > 0) == right}
     finder = Finder(folder) if Path(folder := a.run.manifest.get("images", "\0")).is_dir() else None
-    for result in a.run.results():
-        key = result.question_id
-        if (got := a.score.marks.get(key)) is None or len(shown := cards[got > 0]) == _EXAMPLES:
-            continue
-        result = replace(result, question=result.question or golds[key].question or f"Question {key}")
+    shown = []
+    for result in islice((r for r in a.run.results() if r.question_id in marks), 30):
+        gold = golds[key := result.question_id]
+        result = replace(result, question=result.question or gold.question or f"Question {key}")
         with suppress(InputError):
             result = replace(result, photo=load_photo(finder.find(a.run.images[key])) if finder else None)
-        gold = golds[key].choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(golds[key].answers))
-        title = f"{safe(result.question)} <b>{safe(result.answer)}</b> <small>gold: {safe((gold or '')[:60])}</small>"
-        body = f"<p>Gold: {safe(gold or '')}. Mark: {got:.2f}.</p>{result._repr_html_()}"
-        shown.append(f"<details><summary>{title}</summary>{body}</details>")
+        wanted = gold.choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(gold.answers))
+        shown.append((result, wanted or "", marks[key]))
+    return f"{len(marks):,}", shown
 
-    right = sum(got > 0 for got in a.score.marks.values())
-    totals, name = {True: right, False: len(a.score.marks) - right}, safe(str(a.run.path))
-    return {
-        ok: f"<details{'' if ok else ' open'}><summary>{name}: {len(cards[ok])} of {total:,}</summary>"
-        f"{''.join(cards[ok])}</details>"
-        for ok, total in totals.items()
+
+def _details(a: Analysis, gold: GoldSet) -> dict[str, Any]:
+    "What the page says of one run."
+    is_aokvqa = gold.metric == "aokvqa" and a.score.metric in ("aokvqa", "aokvqa-all")
+    published = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"}  # Figure 5
+    is_the_papers = is_aokvqa and {name for pair in a.missed for name in pair} == published.keys()
+    hits, gaps = {strategy: found for strategy, found in a.selected.items() if ("either", True) in found}, []
+    for strategy, found in hits.items():
+        miss = found.get(("either", False))
+        gap = f"{found['either', True].score - miss.score:.1f}" if miss else None
+        gaps.append({"strategy": strategy, "points": gap, "the paper": published[strategy] if is_the_papers else None})
+    alone = [(name, replace(a.score, overall=estimate([*own.values()]), marks=own)) for name, own in a.marks.items()]
+    rows = compared([("final answer", a.score), *alone])
+    models = a.run.manifest.get("plan", {}).get("models", {})
+    return vars(a) | {
+        "name": a.run.path,
+        "models": [f"{role}: {m.get('name', m.get('backend'))}" for role, m in models.items() if isinstance(m, dict)],
+        "examples": {right: _examples(a, {g.id: g for g in gold.golds}, right) for right in (True, False)},
+        "groups": [{"questions": name, **asdict(e)} for name, e in _groups(a).items()],
+        "strategies": [{"answer": row.pop("run")} | row | {"metric": ""} for row in rows],
+        "is_the_papers": is_the_papers,
+        "hits": hits,
+        "gaps": gaps,
     }
 
-
-def _section(a: Analysis, gold: GoldSet, successes: str) -> str:
-    models = a.run.manifest.get("plan", {}).get("models", {})
-    names = "; ".join(f"{role}: {m.get('name', m.get('backend'))}" for role, m in models.items() if isinstance(m, dict))
-    page = f"<h2>In detail: {safe(str(a.run.path))}</h2>" + (f"<p>{safe(names)}</p>" if names else "")
-    if groups := [{"questions": name, **asdict(e)} for name, e in list(_parts(a))[1 + len(a.marks) :]]:
-        page += _table(groups) + ("" if a.score.delta is None else f"<p>delta: {a.score.delta:.2f}</p>")
-    if a.marks:
-        parts = {name: marks for name, marks in a.marks.items() if name != "with skip_agreed" or marks != a.score.marks}
-        own = [
-            (name, replace(a.score, overall=estimate([*marks.values()]), marks=marks)) for name, marks in parts.items()
-        ]
-        rows = [
-            {"answer": row.pop("run")} | row | {"metric": ""} for row in compared([("final answer", a.score), *own])
-        ]
-        page += (
-            f"<h3>Each strategy alone</h3>{_table(rows)}<p>{_BEST}{_SKIP if 'with skip_agreed' in parts else ''}</p>"
-        )
-    if a.missed:
-        page += _figure_4(a, _is_the_papers(a, gold))
-    if a.selected:
-        page += _figure_5(a, _is_the_papers(a, gold))
-    return f"{page}<h3>Successes</h3>{successes}"
+# %% ../../nbs/views/report.ipynb #2b5acca5
+def _groups(a: Analysis) -> dict[str, Estimate]:
+    return {f"{kind}: {name}": e for kind, named in a.score.groups.items() for name, e in named.items()}
 
 
-def _page(analyses: Sequence[Analysis], gold: GoldSet, rows: Sequence[Mapping[str, Any]]) -> str:
-    examples = [_examples(a, {g.id: g for g in gold.golds}) for a in analyses]
-    notes = ["Brackets hold 95% intervals."]
-    if any("p" in row for row in rows):
-        notes[0] += " A gain is over the first run, on the questions that both have; p is a paired permutation test's."
-    notes += [
-        f"{name}: {_METRICS[name]}" for name in dict.fromkeys(a.score.metric for a in analyses) if name in _METRICS
-    ]
-    notes += [f"{a.run.path}: {note}." for a in analyses for note in a.score.notes]
-    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>dietcoke report</title>'
-    return (
-        f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style><h1>Report</h1>{_table(rows)}'
-        + "".join(f"<p>{safe(note)}</p>" for note in notes)
-        + f"<h2>Mistakes</h2>{''.join(found[False] for found in examples)}{_coverage(analyses)}"
-        + "".join(_section(a, gold, found[True]) for a, found in zip(analyses, examples, strict=True))
-        + "</html>"
-    )
+def _page(analyses: Sequence[Analysis], gold: GoldSet, overview: list[dict[str, Any]]) -> bytes:
+    curves = {}
+    for a in analyses:
+        if a.confidences:
+            confidences = [a.confidences.get(key, 0.0) for key in a.score.marks]
+            curves[str(a.run.path)] = coverage(confidences, list(a.score.marks.values()))
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.globals |= {f.__name__: f for f in (readable, plot_complementarity, plot_coverage, plot_selection)}
+    jinja.globals["png"] = lambda figure: base64.b64encode(figure._repr_png_()).decode()
+    runs = [_details(a, gold) for a in analyses]
+    page = jinja.from_string(_PARTS + _BODY).render(overview=overview, runs=runs, curves=curves, about=_METRICS)
+    return (_OPENING + printable(page)).encode(errors="replace")
+
+# %% ../../nbs/views/report.ipynb #dfe51924
+def _csv(rows: Iterable[Sequence[object]]) -> bytes:
+    def harmless(cell: object) -> object:
+        is_formula = isinstance(cell, str) and re.match(r"[\t\r]|\s*[-=+@]", cell)
+        return f"'{cell}" if is_formula else cell
+
+    csv.writer(text := io.StringIO()).writerows(map(harmless, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig", "replace")
+
+
+def _parts(a: Analysis) -> dict[str, Estimate]:
+    strategies = {name: estimate(list(marks.values())) for name, marks in a.marks.items()}
+    return {"final answer": a.score.overall} | strategies | _groups(a)
+
+
+def _figures(a: Analysis) -> dict[str, Estimate]:
+    found = {f"figure 4: {right}, missed by, {other}": e for (right, other), e in a.missed.items()}
+    for strategy, given in a.selected.items():
+        found |= {f"figure 5: {strategy}, {kind}, {'hit' if hit else 'no hit'}": e for (kind, hit), e in given.items()}
+    return found
 
 # %% ../../nbs/views/report.ipynb #4a6b63fd
 def report(
@@ -210,33 +178,31 @@ def report(
     gold: GoldSource,
     out: str | Path = "report.html",
     metric: str | Metric | None = None,
+    *,
+    columns: Columns = None,
+    by: str | Sequence[str] = (),
 ) -> str:
     "Write the page `out` and two CSV files beside it, and return a summary as text."
-    gold, out = gold_set(gold), Path(out)
+    gold, out = gold_set(gold, columns, by), Path(out)
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    analyses, golds = [analyse(run, gold, metric) for run in runs], {g.id: g for g in gold.golds}
-    named = [(str(a.run.path), a) for a in analyses]
-    overview = compared([(name, a.score) for name, a in named])
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as file:
-        file.write(_page(analyses, gold, overview).encode(errors="replace"))
+    analyses = [analyse(opened(run, metric, columns), gold, metric) for run in runs]
+    overview, asked = compared([(str(a.run.path), a.score) for a in analyses]), {g.id: g.question for g in gold.golds}
+    scores: list[list[object]] = [["run", "part", "metric", "score", "low", "high", "n"]]
+    answers: list[list[object]] = [["run", "question_id", "question", "answer", "mark"]]
+    lines = []
+    for a, row in zip(analyses, overview, strict=True):
+        name, used, parts = row["run"], a.score.metric, _parts(a)
+        for part, e in (parts | _figures(a)).items():
+            scores.append([name, part, used, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n])
+        for key, got in a.score.marks.items():
+            answers.append([name, key, asked[key], a.run.answers.get(key, ""), round(got, 4)])
+        lines += [f"{name}, {part}: {used} {e}" for part, e in parts.items()]
+        if "p" in row:
+            lines.append(f"{name} minus {overview[0]['run']}, paired: {row['gain']:+.2f}; p-value {p_text(row['p'])}")
+        lines += [f"{name}: note: {note}" for note in a.score.notes]
 
-    parts = [(name, part, a.score.metric, e) for name, a in named for part, e in _parts(a)]
-    drawn = [(name, part, a.score.metric, e) for name, a in named for part, e in _figure_rows(a)]
-    scores, answers = (out.with_name(f"{out.stem}-{kind}.csv") for kind in ("scores", "answers"))
-    rows = ([*labels, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n] for *labels, e in parts + drawn)
-    _write_csv(scores, [["run", "part", "metric", "score", "low", "high", "n"], *rows])
-    marked = (
-        [name, key, golds[key].question, a.run.answers.get(key, ""), round(got, 4)]
-        for name, a in named
-        for key, got in a.score.marks.items()
-    )
-    _write_csv(answers, [["run", "question_id", "question", "answer", "mark"], *marked])
-    lines = [f"{name}, {part}: {used} {e}" for name, part, used, e in parts]
-    lines += [
-        f"{row['run']} minus {named[0][0]}, paired: {row['gain']:+.2f}; p-value {p_text(row['p'])}"
-        for row in overview
-        if "p" in row
-    ]
-    lines += [f"{name}: note: {note}" for name, a in named for note in a.score.notes]
-    return "\n".join([*lines, f"Wrote {out}, {scores.name} and {answers.name}"])
+    scores_file, answers_file = (out.with_name(f"{out.stem}-{kind}.csv") for kind in ("scores", "answers"))
+    files = {out: _page(analyses, gold, overview), scores_file: _csv(scores), answers_file: _csv(answers)}
+    openings = [_OPENING.encode(), _csv(scores[:1]), _csv(answers[:1])] if out.exists() else []
+    write_outputs(files, openings, [*gold.sources, *(a.run.path for a in analyses)])
+    return "\n".join([*lines, f"Wrote {out}, {scores_file.name} and {answers_file.name}"])

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..evaluation import Metric, Score, difference, p_value
 from ..runs.outputs import Run
-from ..runs.scoring import GoldSource, gold_set, opened, score
+from ..runs.scoring import Columns, GoldSource, gold_set, opened, score
 
 # %% ../../nbs/views/tables.ipynb #ef4a4b9e
 def compared(scores: Sequence[tuple[str, Score]]) -> list[dict[str, Any]]:
@@ -54,12 +54,14 @@ def readable(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     return [[str(name) for name in names], *([cells.get(name, "") for name in names] for cells in texts)]
 
 # %% ../../nbs/views/tables.ipynb #cc26d2ed
-def score_table(runs: Sequence[Run | str | Path], gold: GoldSource, metric: str | Metric | None = None) -> Any:
+def score_table(
+    runs: Sequence[Run | str | Path], gold: GoldSource, metric: str | Metric | None = None, *, columns: Columns = None
+) -> Any:
     "A pandas `DataFrame` of the runs' scores, each compared with the first."
     import pandas as pd
 
-    gold, runs = gold_set(gold), [opened(run, metric) for run in runs]
-    return pd.DataFrame(compared([(str(getattr(run, "path", run)), score(run, gold, metric)) for run in runs]))
+    gold, each = gold_set(gold, columns), [opened(run, metric, columns) for run in runs]
+    return pd.DataFrame(compared([(str(run.path), score(run, gold, metric)) for run in each]))
 
 
 def _text(table: Any) -> list[list[str]]:
