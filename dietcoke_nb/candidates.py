@@ -19,7 +19,7 @@ from .captions import guided_captions
 from .knowledge import know
 from .support._calls import call, fitted
 from .support._each import each, stage
-from .support._replies import STOPS, clean_answer, named_choice
+from .support._replies import STOPS, answer_has_ended, clean_answer, named_choice, whole_reply
 from .support._templates import Template, context_of
 from dietcoke_nb.support.protocols import (
     AnswerScorer,
@@ -75,7 +75,11 @@ def complete_prompt(prompt: str, choices: Sequence[str], model: Generator, setti
         logp = each(lambda choice: call(model, "score", (prompt, " " + choice)), choices)
         best = choices[int(np.argmax(logp))]
         return best, " " + best
-    raw = call(model, "generate", Request(prompt, settings.answer_tokens, STOPS[settings.cutting])).text
+
+    def ask(max_tokens: int) -> Any:
+        return call(model, "generate", Request(prompt, max_tokens, STOPS[settings.cutting]))
+
+    raw = whole_reply(ask, lambda text: not choices and answer_has_ended(text, settings.cutting))
     if choices:
         return named_choice(raw, choices), raw
     return clean_answer(raw, settings.cutting), raw

@@ -7,6 +7,7 @@ __all__ = ['name_subject', 'find_passages', 'Reading', 'read_passage', 'read_doc
            'cite']
 
 # %% ../nbs/09_documents.ipynb #54cd55e7
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -98,6 +99,11 @@ def _holds(text: str, answer: str) -> bool:
     return bool(wanted) and wanted <= words
 
 
+def _as_written(answer: str, text: str) -> str:
+    found = re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", text, re.IGNORECASE)
+    return found[0] if found else answer
+
+
 def read_passage(question: Question, passage: Passage, name: str, models: Models, settings: Settings) -> Reading:
     "The answer that `passage` gives, for a photo that shows `name`."
     model, title = models.need("answerer"), f"({passage.title})" if passage.title else ""
@@ -116,6 +122,8 @@ def read_passage(question: Question, passage: Passage, name: str, models: Models
 
     if found.answer == "unknown" or not _holds(" ".join([title, *found.context]), found.answer):
         return Reading(passage, found, 0.0)
+    if not question.choices:
+        found = replace(found, answer=_as_written(found.answer, " ".join([*found.context, title])))
     if not can_score(model):
         return Reading(passage, found, 1.0)
     replies = [" " + answer_text(found.raw, settings.cutting), " unknown"]
@@ -142,7 +150,9 @@ def read_documents(question: Question, models: Models, settings: Settings) -> li
 def consult(question: Question, models: Models, settings: Settings) -> list[Reading]:
     "The readings that give the documents' answer, the best first. There are none if the documents do not have it."
     supported = [r for r in read_documents(question, models, settings) if r.support > settings.min_support]
-    return [reading for reading in supported if reading.candidate.answer == supported[0].candidate.answer]
+    return [
+        reading for reading in supported if reading.candidate.answer.lower() == supported[0].candidate.answer.lower()
+    ]
 
 # %% ../nbs/09_documents.ipynb #51f6b230
 def confidence_in(readings: Sequence[Reading]) -> float:

@@ -199,6 +199,16 @@ def test_the_documents_are_part_of_a_runs_identity(tmp_path):
         run(reading(path, quiz), quiz, out=tmp_path / "other")
 
 
+@pytest.mark.parametrize("written", ["TM-1984.12a", "A 113", "> 5 kg", "Varna", "7", "red, white and blue"])
+def test_a_quotation_is_given_as_written(written, tmp_path):
+    (tmp_path / "a.csv").write_text(f'name,note\nbus,"{written}"\n')
+    vqa = reading(tmp_path / "a.csv")
+    vqa.models.answerer.generate = lambda asked: [Reply(f" {written.upper()}\n")] * len(asked)
+    vqa.models.answerer.score = lambda pairs: [-9.0 if "unknown" in text else -0.1 for _, text in pairs]
+    result = vqa.ask(noise(0), "What is noted of the bus?")
+    assert result.sources and result.answer == written
+
+
 def test_a_documents_text_stays_text(tmp_path):
     (tmp_path / "<b>.txt").write_text("The bus <script>$x$</script> {context} joined in 1969.")
     html = reading(tmp_path).ask(noise(0), YEAR)._repr_html_()

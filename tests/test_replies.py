@@ -60,7 +60,7 @@ PIECES = ["The", "a", "answer", "is", "It", "Sure", "No", "F", "Dr", "1", "1776"
 @given(st.lists(st.sampled_from([*PIECES, *"   ..,!:\n*_-#'\"("]) | st.characters(), max_size=14).map("".join))
 def test_cleaning_twice_is_cleaning_once(reply):
     answer = clean_answer(reply)
-    assert clean_answer(answer) == answer == answer.lower().strip()
+    assert clean_answer(answer) == answer == answer.strip()
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,37 @@ def test_cleaning_twice_is_cleaning_once(reply):
 )
 def test_a_reply_names_a_choice_or_none(reply, choice):
     assert named_choice(reply, ["C", "vitamin A", "2"]) == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("TM-1984.12a", "TM-1984.12a"),
+        ("It is A 113.", "A 113"),
+        ("The plate is AB 12 CD", "plate is AB 12 CD"),
+        ("A 2 story house", "2 story house"),
+        ("+ 5 °C", "+ 5 °C"),
+        ("> Zebra", "zebra"),
+        ("5 mW", "5 mW"),
+        ("Salt, pepper, oil. They are on the table.", "salt, pepper, oil"),
+        ("Zebra, which lives in Africa", "zebra"),
+        ("Zebra, standing in the tall grass of a plain", "zebra"),
+        ("Yes, two", "yes"),
+        (" tea\nQuestion: And that?\nAnswer: milk", "tea"),
+        ("Stripes, so... \\boxed{\\text{Zebra}}.", "zebra"),
+    ],
+)
+def test_an_answer_is_not_altered(reply, answer):
+    assert clean_answer(reply) == answer
+
+
+@pytest.mark.parametrize(
+    ("written", "answer"), [(" 11/11/2025\n", "11/11/2025"), (" Tea. And" + " so on" * 99, "tea"), ("7" * 999, "")]
+)
+def test_an_answer_that_is_cut_off_is_continued_or_is_none(written, answer):
+    model = Fake()  # whose tokens are single characters
+    model.generate = lambda asked: [Reply(written[: r.max_tokens], r.max_tokens >= len(written)) for r in asked]
+    assert fake_vqa("pica", model=model, explain=False).ask(noise(0), "When?").answer == answer
 
 
 def test_the_authors_rule_is_a_setting():

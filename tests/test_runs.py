@@ -14,6 +14,7 @@ from dietcoke_nb.app import cli as commands
 from dietcoke_nb.runs.outputs import write_submission
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
+from dietcoke_nb.support.values import ReplyError
 
 CHILD = """
 import os, resource, signal, sys
@@ -102,6 +103,40 @@ def test_a_bad_photo_is_recorded_and_retried(quiz, cli, monkeypatch, method):
     assert [line["question_id"] for line in lines] == [f"q{i}" for i in range(14)]
 
 
+@pytest.mark.parametrize("refused", ["thing 5?", "thing"])
+@pytest.mark.parametrize("method", ["direct", "oad"])
+def test_a_failed_reply_fails_its_own_question_and_is_asked_again(quiz, method, refused):
+    def hook(name, items):
+        if name == "answer" and refused in str(items):
+            raise ReplyError("the reply is empty")
+
+    failed = [
+        line
+        for line in records(go(quiz, "run", fake_vqa(method, model=Fake(hook=hook), cache=True)))
+        if "error" in line
+    ]
+    assert len(failed) == (1 if "5" in refused else 14) and failed[0]["error"] == "the reply is empty"
+    assert not any("error" in line for line in records(go(quiz, "run", fake_vqa(method, cache=True))))
+
+
+def test_replies_that_may_be_another_models_are_not_reused(quiz):
+    (model := Fake()).keeps_replies = False
+    for name in ("first", "second"):
+        go(quiz, name, fake_vqa("direct", model=model, cache=True))
+    assert len(model.calls) == 2 * 14
+
+
+@pytest.mark.parametrize("beside", [{"run.json": '{"version": 1}'}, {".lock": ""}, {"results.jsonl": ""}, {}])
+def test_a_folder_that_is_not_ours_is_left_as_it_is(quiz, beside):
+    files = beside | {"questions.jsonl": '{"image": "0.png", "question": "Why?", "answer": "tea"}\n'}
+    (mine := quiz.parent / "mine").mkdir()
+    for name, text in files.items():
+        (mine / name).write_text(text)
+    with pytest.raises(InputError, match="is not a run"):
+        run(fake_vqa(), mine / "questions.jsonl", images=quiz.parent, out=mine)
+    assert {path.name: path.read_text() for path in mine.iterdir()} == files
+
+
 def aokvqa(folder, name, secrets):
     noise(0).save(folder / "000000000007.jpg")
     row = {"image_id": 7, "question_id": "abc", "question": "What is it?"}
@@ -171,6 +206,7 @@ def test_seeds_and_shots_never_come_from_an_evaluated_photo(quiz):
         go(quiz, "other", fake_vqa("pica", shots=2), examples=quiz)
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_50000_questions(tmp_path):
     script = """
 import sys, types

@@ -92,8 +92,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             return {**manifest, "plan": {**manifest["plan"], "settings": {**manifest["plan"]["settings"]}}}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedRun(
-            f"{folder / 'run.json'} is missing or damaged, so this run cannot be resumed, though it can be scored."
-            " Restore that file, or repeat the command with a new --out: the cache spares the work that was done"
+            f"{folder}: this is not a run, or its run.json is missing or damaged, so nothing is written there."
+            " Repeat the command with a new --out. Any results can still be scored, and the cache spares their work"
         ) from error
     raise InputError(f"{folder}: this run has format {manifest['version']}; upgrade dietcoke-nb to open it")
 
@@ -116,10 +116,10 @@ def read_rows(folder: Path) -> dict[str, dict[str, Any]]:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     "Hold `folder`, which must be new, empty or a run."
-    names = set(os.listdir(folder)) if folder.is_dir() else set()  # one look, since a rival may be filling it
-    is_run = "run.json" in names or ".lock" in names or {"results.jsonl", "questions.jsonl"} <= names
-    if folder.is_file() or (not is_run and any(not name.startswith(".") for name in names)):
+    if folder.is_file():
         raise InputError(f"{folder}: this exists and is not a run; choose a new folder for --out")
+    if any(not path.name.startswith(".") and path.lstat().st_size for path in folder.glob("*")):
+        read_manifest(folder)  # whatever else is here, we wrote it only if we wrote that
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)

@@ -17,7 +17,6 @@ from ..evidence import QUICK_CONTEXTS, by_evidence, explain_winner, standard, wi
 from ..objects import FromObjects
 from ..support._codec import fingerprint
 from ..support._old_names import up_to_date
-from ..support._spelling import in_words
 from ..support.protocols import Describer, Identified, Models, Sampler, Searcher, can_score, offers
 from ..support.result import Result
 from ..support.settings import Settings
@@ -149,9 +148,6 @@ def answer_scene(scene: Scene, models: Models, settings: Settings) -> Result:
     else:
         result = _by_method(scene, models, settings)
 
-    if settings.spell_numbers and not result.choices:
-        candidates = tuple(replace(c, answer=in_words(c.answer)) for c in result.candidates)
-        result = replace(result, answer=in_words(result.answer), candidates=candidates)
     if settings.explain_choice:
         result = with_explanation(result, models.need("explainer"), settings)
     return result

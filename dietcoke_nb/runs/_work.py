@@ -23,7 +23,7 @@ from ._pipeline import VQA, answer_batch, observe_batch
 from ..support._codec import to_json
 from ..support._each import each
 from ..support.result import Result
-from ..support.values import Example, InputError, Question, Recall
+from ..support.values import Example, InputError, Question, Recall, ReplyError
 
 # %% ../../nbs/runs/work.ipynb #f8c50ce2
 Lines = dict[str, str]  # by question id
@@ -51,14 +51,18 @@ def _work(task: Task, compute: Callable[[list[Question]], list[str]]) -> Lines:
             errors[item.id] = str(error)
     try:
         lines = dict(zip((q.id for q in questions), compute(questions) if questions else [], strict=True))
-    except InputError as first:  # find out whose fault it is
+    except (InputError, ReplyError) as first:  # find out whose fault it is
         lines = {}
         for question in questions:
             try:
                 [lines[question.id]] = compute([question])
-            except InputError as error:
+            except (InputError, ReplyError) as error:
                 errors[question.id] = str(error)
-        if len(questions) > 1 and {errors.get(q.id) for q in questions} == {str(first)}:
+        if (
+            isinstance(first, InputError)
+            and len(questions) > 1
+            and {errors.get(q.id) for q in questions} == {str(first)}
+        ):
             raise  # nobody's: the settings are wrong
     failed = {
         i.id: Result(question_id=i.id, question=i.question, answer="", error=errors.get(i.id, "")) for i in task.items

@@ -176,7 +176,6 @@ def _prepare(
         _forget_other_observations(folder, plan)
 
     order, in_order = [item for batch in runner.batches for item in batch], memory is not None and vqa.settings.mka
-    results, runner.fresh = reconcile(folder, order, runner.finder, results, str(begun.get("images", "")), in_order)
     notes = {
         "data": source.kind,
         "source": source.path.name,
@@ -184,6 +183,9 @@ def _prepare(
         "of": len(source.items),
     }
     notes |= {"preset": vqa.recipe and vqa.recipe.preset, "predates": newer_settings(begun) if begun else []}
+    if not begun:
+        write_manifest(folder, plan, notes)  # first, since it is what makes the folder ours
+    results, runner.fresh = reconcile(folder, order, runner.finder, results, str(begun.get("images", "")), in_order)
     write_manifest(folder, plan, notes)
     return results
 

@@ -128,6 +128,10 @@ def remember(
     cache = active_cache.get()
     if not (cache and (kind or cache.lasting) and offers(model, Identified) and model.identity is not None):
         return list(compute(list(items)))
+    if not getattr(model, "keeps_replies", True):
+        kind = None
+    if operation in ("answer", "answer_blind", "suggest", "suggest_after"):
+        operation = (operation, "whole")  # those under the bare name may have been cut off
     if edition := getattr(model, "cache_edition", 0):
         operation = (operation, edition)
     keys = [fingerprint((model.identity, operation, item)) for item in items]

@@ -18,13 +18,14 @@ from .protocols import Reply
 
 # %% ../../nbs/support/replies.ipynb #4c2dd6a9
 _THOUGHT = r"(?is)\A.*</think(?:ing)?>|<think(?:ing)?>.*"
+_BOX = r".*(?:<answer>|\\boxed\{(?:\\text\{)?|<\|begin_of_box\|>)(.*?)(?:</answer>|\}|<\|end_of_box\|>).*"
+_ANNOUNCED = r"(?is)\A(?:(?!\nQuestion:).)*\banswer(?: is\b:?| would be\b| *:| *\n)(?=\s*[^\s.!?])"
 _NEW_SENTENCE = r"(?:it|there|they|he|she|we|this|that|these|those|the \w+ (?:is|are|has|have|shows))\b"
 _SOURCE = r"(?:image|photo|photograph|picture|context|captions?|description|information)"
 _LEAD_INS = [
-    rf"#+\s|[-*•+>]\s|\d{{1,2}}[.)]\s(?!\s*{_NEW_SENTENCE})",  # Markdown and list marks
+    rf"#+\s|[-*•]\s|[+>]\s(?!\W?\d)|\d{{1,2}}[.)]\s(?!\s*{_NEW_SENTENCE})",  # Markdown and list marks
     r"(?:sure|certainly|of course|absolutely)[!,.:]|(?:okay|ok|well|so),",
     rf"(?:based on|according to|looking at|judging (?:by|from)|from|in) (?:the|this) (?:\w+ )?{_SOURCE}(?: \w+)?,",
-    r"(?:(?:the|my) )?(?:(?:final|short|correct|best|right|most likely) )?answer(?: is\b:?| would be\b| *:| *\n)",
     r"i(?: think| believe| would say|['’]d say)(?: that)?\s",
     r"(?:it|this|that|they|these)(?:['’]s|['’]re| is| are| (?:appears?|seems?) to be| looks? like)\s(?!not\b)",
     rf"(?:the|this) {_SOURCE} (?:shows|depicts)\s",
@@ -34,14 +35,14 @@ _LEAD_IN = re.compile(rf"\A(?:(?:{'|'.join(_LEAD_INS)})\s*)+(?=[^\s.!?])", re.IG
 
 def _opened(reply: str) -> str:
     text = re.sub(r"\*\*|`+", "", re.sub(_THOUGHT, "", reply))
+    text = re.sub(_ANNOUNCED, "", re.sub(rf"\A{_BOX}", r"\1", text, flags=re.DOTALL))
     return _LEAD_IN.sub("", text.strip())
 
 # %% ../../nbs/support/replies.ipynb #1cbfdbd6
 _SHORT_FORMS = "st|mt|mr|mrs|ms|dr|jr|sr|vs|ft|inc|prof|gen|capt|lt|sgt|rev|jan|feb|apr|aug|sept?|oct|nov|dec"
-_KEPT = (
-    rf"\b(?:[^\W\d_]|{_SHORT_FORMS})\. (?!{_NEW_SENTENCE})|\b(?:no|vol)\. \d|\d,(?: (?=\d{{4}}\b)|(?=\d))|, (?=[js]r\b)"
-)
-_END = re.compile(rf"(?P<kept>{_KEPT})|(?<=\.)\s|\s\(|[\n,;!?，、；،{OTHER_STOPS}]", re.IGNORECASE)
+_LISTED = rf",(?! ?(?:{_NEW_SENTENCE}|(?:i|which|but)\b))(?= ?[^\s,]+(?: [^\s,]+){{0,3}}(?:[,.;!\n]| \(|$))"
+_KEPT = rf"\b(?:[^\W\d_]|{_SHORT_FORMS})\. (?!{_NEW_SENTENCE})|\b(?:no|vol)\. \d|\d,\d|(?<!^yes)(?<!^no){_LISTED}"
+_END = re.compile(rf"(?P<kept>{_KEPT})|(?<=\.)\s|\s\(|\sbecause\b|[\n,;!?，；،{OTHER_STOPS}]", re.IGNORECASE)
 _DOTTED = r"\b(?:[A-Za-z]\.){2,}$"
 
 
@@ -74,14 +75,23 @@ def answer_text(raw: str, cutting: Cutting = "sentence") -> str:
     return text if re.search(_DOTTED, text) else text.rstrip(".,: ")
 
 
+def _in_its_case(word: str, answer: str) -> str:
+    is_code = re.search(r"\d|[a-z][A-Z]", word) or (word.isupper() and re.search(r"\d", answer))
+    return word if is_code else word.lower()
+
+
 def clean_answer(raw: str, cutting: Cutting = "sentence") -> str:
-    "The answer as it is scored: in lower case, without quotes or a leading article."
+    "The answer without quotes or a leading article. Ordinary words are in lower case, and codes as they were written."
+    if cutting == "authors":
+        text = " ".join(answer_text(raw, cutting).lower().strip('"“”*` ').split())
+        return re.sub(r"^(?:a|an|the) ", "", text)
 
     def step(text: str) -> str:
-        text = " ".join(answer_text(text, cutting).lower().strip('"“”*` ').split())
-        return re.sub(r"^(?:a|an|the) (?=\S)", "", text)
+        text = answer_text(text)
+        text = " ".join(_in_its_case(word, text) for word in text.split())
+        return re.sub(r"^(?:a|an|the|A(?= .* [a-z]{3})) ", "", text)  # but "A 113" is a code
 
-    return _settled(step, raw) if cutting == "sentence" else step(raw)
+    return _settled(step, raw)
 
 # %% ../../nbs/support/replies.ipynb #e3b360e2
 def whole_reply(ask: Callable[[int], Reply], has_ended: Callable[[str], bool]) -> str:
