@@ -122,7 +122,7 @@ def test_imports_run_one_way_and_take_no_private_name():
                 assert here[0] in ("app", "bench"), (path, module)
             elif layers.index(there) > layers.index(here[0]):
                 upwards.add((here[-1], there))
-    assert {found for found in upwards if found[0] != "_old_names"} == {("cli", "bench")}
+    assert {found for found in upwards if found[0] != "_old_names"} == set()
 
 
 def test_a_chapter_hides_no_code_and_shows_todays_types():

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from fakes import fake_vqa, noise
 
-from dietcoke_nb import InputError, Result, load
+from dietcoke_nb import InputError, Result
+from dietcoke_nb.app.assistant import read_toml
 from dietcoke_nb.evaluation import METRICS, Gold, soft_accuracy, vqa_accuracy
 from dietcoke_nb.runs.outputs import open_run, write_submission
 from dietcoke_nb.runs.runs import run
@@ -46,7 +47,7 @@ def test_the_authors_released_outputs(data, cli, tmp_path, metric):
         rows = {row["part"]: float(row["score"]) for row in csv.DictReader(file)}
     assert [rows["best of three"], rows["majority vote"]] == TABLE[metric][4:]
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert metric != "aokvqa-all" or all(figure in page for figure in ("14.6–19.1%", ">21.5<", ">22.5<"))
+    assert metric != "aokvqa-all" or all(figure in page for figure in ("14.6–19.1%", ">21.5<", ">22.5<", "ignoring"))
     assert 'src="http' not in page and page.count('src="data:image/png') == 2
 
 
@@ -255,4 +256,4 @@ def test_a_submission_replaces_only_an_earlier_submission(cli, tmp_path):
 def test_a_configurations_version(tmp_path, line, cause):
     (path := tmp_path / "calibrated.toml").write_text(f"{line}\n[settings]\ntext_weight = 0.1\n")
     with pytest.raises(InputError, match=cause) if cause else nullcontext():
-        assert load(config=path).settings.text_weight == 0.1
+        assert read_toml(path, None) == {"settings": {"text_weight": 0.1}}

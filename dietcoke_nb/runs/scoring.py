@@ -52,9 +52,8 @@ def opened(run: Run | Table, metric: str | Metric | None, columns: Columns = Non
     "`run`, opened if it has not been."
     if isinstance(run, Run):
         return run
-    return open_run(
-        run, multiple_choice=metric in ("aokvqa-mc", METRICS["aokvqa-mc"]), encoding=encoding, columns=columns
-    )
+    wants_choice = metric in ("aokvqa-mc", METRICS["aokvqa-mc"])
+    return open_run(run, multiple_choice=wants_choice, encoding=encoding, columns=columns)
 
 # %% ../../nbs/runs/scoring.ipynb #a822c841
 def _for_run(metric: Metric, run: Run, gold: GoldSet) -> Metric:
@@ -101,12 +100,9 @@ def paired(given: Run | Table, source: GoldSource, metric: str | Metric | None) 
     rows = {g.id: gold.rows.get(g.id) or Item(g.id, g.question, "") for g in gold.golds}
     ids, notes = pair_up(asked, rows, gold.has_ids)
     if not ids.keys() & run.answers.keys():
-        sample = (
-            f"it has the id '{next(iter(run.answers))}' and they have '{gold.golds[0].id}'"
-            if run.answers
-            else "it has none"
-        )
-        raise InputError(f"{run.path}: none of its answers is to a question in the gold files; {(*notes, sample)[0]}")
+        has = f"the id '{next(iter(run.answers))}' and they have '{gold.golds[0].id}'" if run.answers else "none"
+        why = notes[0] if notes else f"it has {has}"
+        raise InputError(f"{run.path}: none of its answers is to a question in the gold files; {why}")
     if extra := len(run.answers.keys() - ids.keys()):
         notes.append(f"{extra:,} answers are to questions that the gold files lack, and were left out")
     run, golds = _renamed(run, ids), gold.golds
@@ -173,6 +169,7 @@ class Analysis:
     marks: dict[str, dict[str, float]] = field(default_factory=dict)  # for each strategy, the vote and the best
     missed: dict[tuple[str, str], Estimate] = field(default_factory=dict)  # Figure 4
     selected: dict[str, dict[tuple[str, bool], Estimate]] = field(default_factory=dict)  # Figure 5, by strategy
+    ignoring_case: dict[str, dict[tuple[str, bool], Estimate]] = field(default_factory=dict)  # the same
 
 
 def analyse(run: Run | Table, gold: GoldSource, metric: str | Metric | None = None) -> Analysis:
@@ -200,5 +197,5 @@ def analyse(run: Run | Table, gold: GoldSource, metric: str | Metric | None = No
     best = "best of three" if len(marks) == 3 else f"best of {len(marks)}"
     joint = {"majority vote": mark(voted, pair.golds, pair.metric), best: best_of(marks)}
     explained = any(c.automatic_rationale for result in results for c in result.candidates)
-    selected = {strategy: selection_given_hits(results, strategy) for strategy in answers if explained}
-    return Analysis(pair.run, found, confidences, marks | joint, complementarity(marks), selected)
+    selected = ({s: selection_given_hits(results, s, case) for s in answers if explained} for case in (True, False))
+    return Analysis(pair.run, found, confidences, marks | joint, complementarity(marks), *selected)

@@ -109,16 +109,27 @@ def _examples(a: Analysis, golds: dict[str, Gold], right: bool) -> tuple[str, li
     return f"{len(marks):,}", shown
 
 
+def _gap(chosen: dict[tuple[str, bool], Estimate]) -> str | None:
+    hit, miss = chosen.get(("either", True)), chosen.get(("either", False))
+    return f"{hit.score - miss.score:.1f}" if hit and miss else None
+
+# %% ../../nbs/views/report.ipynb #08525ea5
 def _details(a: Analysis, gold: GoldSet) -> dict[str, Any]:
     "What the page says of one run."
     is_aokvqa = gold.metric == "aokvqa" and a.score.metric in ("aokvqa", "aokvqa-all")
     published = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"}  # Figure 5
     is_the_papers = is_aokvqa and {name for pair in a.missed for name in pair} == published.keys()
-    hits, gaps = {strategy: found for strategy, found in a.selected.items() if ("either", True) in found}, []
-    for strategy, found in hits.items():
-        miss = found.get(("either", False))
-        gap = f"{found['either', True].score - miss.score:.1f}" if miss else None
-        gaps.append({"strategy": strategy, "points": gap, "the paper": published[strategy] if is_the_papers else None})
+    hits = {strategy: found for strategy, found in a.selected.items() if ("either", True) in found}
+    paper = published if is_the_papers else {}
+    gaps = [
+        {
+            "strategy": s,
+            "matching case": _gap(hits[s]),
+            "ignoring case": _gap(a.ignoring_case[s]),
+            "the paper": paper.get(s),
+        }
+        for s in hits
+    ]
     alone = [(name, replace(a.score, overall=estimate([*own.values()]), marks=own)) for name, own in a.marks.items()]
     rows = compared([("final answer", a.score), *alone])
     models = a.run.manifest.get("plan", {}).get("models", {})
