@@ -185,6 +185,24 @@ def test_the_index_is_kept_follows_edits_and_survives_damage(tmp_path, monkeypat
     assert vqa.ask(noise(0), YEAR).answer == "1970"
 
 
+def test_a_document_in_another_encoding_is_refused_until_it_is_named(tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "a.txt").write_text(TRAIN)
+    (folder / "b.txt").write_bytes("The bus came from Варна.".encode("cp1251"))
+    with pytest.raises(dc.InputError, match=r"b\.txt: .*--encoding"):
+        Documents([folder], cache=tmp_path)
+    assert "Варна" in Documents([folder], "cp1251", tmp_path).search({"bus": 1}, "", 1)[0].text
+
+
+def test_an_index_made_by_older_readers_is_rebuilt(tmp_path, monkeypatch):
+    (path := tmp_path / "a.txt").write_text("The bus stops at the café.", encoding="utf-8")
+    with monkeypatch.context() as older:
+        older.setattr(_index, "_READERS_VERSION", 1)
+        older.setattr("dietcoke_nb.data._passages.read_text", lambda path, _: path.read_text("cp1252"))
+        assert "cafÃ©" in Documents([path], cache=tmp_path).search({"bus": 1}, "", 1)[0].text
+    assert "café" in Documents([path], cache=tmp_path).search({"bus": 1}, "", 1)[0].text
+
+
 def test_the_documents_are_part_of_a_runs_identity(tmp_path):
     (path := tmp_path / "a.txt").write_text(BUS)
     quiz, vqa, options = write_quiz(tmp_path, 2), reading(path), {"out": tmp_path / "run", "progress": False}

@@ -1,6 +1,7 @@
 """Question files, as benchmarks publish them and as people save them."""
 
 import csv
+import datetime
 import io
 import json
 
@@ -41,20 +42,19 @@ RECORDS = [dict(zip(HEADER, row, strict=True), notes=[1]) for row in ROWS]
 FORMS = {
     "csv": text().encode(),
     "tsv": text("\t").encode(),
-    "semicolons, CRLF, 1252": text(";", end="\r\n").encode("cp1252"),
+    "semicolons, CRLF": text(";", end="\r\n").encode(),
     "old Mac": text(end="\r").encode(),
     "sep line and BOM": ("sep=|\r\n" + text("|")).encode("utf-8-sig"),
-    "utf-16": text("\t").encode("utf-16"),
-    "utf-16 without a mark": text().encode("utf-16-be"),
     "title, case, padding": (text(header=[" ID", "Image ", "QUESTION"], before=[["Quiz; v2"], []]) + ",,\n\n").encode(),
-    "json": json.dumps(RECORDS).encode("utf-16"),
+    "json": json.dumps(RECORDS).encode(),
+    "json under a comment, from a chat": f"```json\n// my quiz\n{json.dumps(RECORDS, indent=1)}\n```\n".encode(),
+    "as jq prints it": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
     "wrapped json": json.dumps({"name": "quiz", "data": RECORDS}).encode(),
     "json lines": "\r\n\r\n".join(map(json.dumps, RECORDS)).encode("utf-8-sig"),
     "xlsx": workbook(),
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_the_same(form, tmp_path):
     (path := tmp_path / "questions.dat").write_bytes(FORMS[form])
@@ -72,9 +72,9 @@ def test_every_form_reads_the_same(form, tmp_path):
         (b"image,question\na,\n", "row 2: the question is empty"),
         (b"image,question\n", "no entries"),
         (b"a,b\n1,2\n", "among a, b; name it with --columns image=NAME question=NAME"),
-        (b'[{"image": "a", "question": "Why?"},\n oops]', "line 2, column 2: not valid JSON"),
+        (b'[{"image": "a", "question": "Why?"},\n oops]', "not valid JSON.*line 2 column 2"),
         (b'[{"image": "a", "question": ["Why?"]}]', "entry 1: the question must be text"),
-        (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not a CSV|no table"),
+        (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not utf-8 text"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
         (workbook(2), "2 sheets"),
         (b"", "empty"),
@@ -86,6 +86,25 @@ def test_a_bad_file_names_the_row_and_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message) as caught:
         read_questions(path)
     assert str(path) in str(caught.value)
+
+
+def test_a_workbooks_cells_are_read_as_they_are_shown(tmp_path):
+    shown = {
+        "-$1,234.50": (-1234.5, '"$"#,##0.00'),
+        "5.00 €": (5, "#,##0.00\\ [$€-407]"),
+        "262148000123456": (262148000123456, "General"),
+        "1 1/4": (1.25, "# ?/?"),
+        "1976-07-04": (datetime.date(1976, 7, 4), "mm-dd-yy"),  # the default format
+        "July 4, 1976 3:05 PM": (datetime.datetime(1976, 7, 4, 15, 5), "mmmm d, yyyy h:mm AM/PM"),
+        "30:00": (datetime.timedelta(hours=30), "[h]:mm"),
+    }
+    book = openpyxl.Workbook()
+    book.active.append(["answer"])
+    for row, (value, number_format) in enumerate(shown.values(), 2):
+        book.active.cell(row, 1, value).number_format = number_format
+    book.copy_worksheet(book.active).sheet_state = "hidden"
+    book.save(tmp_path / "gold.xlsx")
+    assert [gold.answers[0] for gold in read_gold(tmp_path / "gold.xlsx").golds] == list(shown)
 
 
 def test_the_size_limit(tmp_path, monkeypatch):

@@ -74,11 +74,9 @@ def test_bad_arguments_give_one_line(cli, args, cause):
 
 def test_the_benchmark_imports_with_the_bare_minimum():
     others = "nbdev fastcore timm torchvision accelerate matplotlib seaborn skimage textblob lemminflect openpyxl"
-    plumbing = ["pydantic", "greenlet", "platformdirs", "cachetools", "chardet", "pyarrow"]
+    plumbing = ["pydantic", "greenlet", "platformdirs", "cachetools", "excelize", "pyarrow"]
     code = "import dietcoke_nb.app.cli, dietcoke_nb.bench.benchmark"
-    done = python_without(
-        [*others.split(), "pillow_heif", "numba", "psutil", "openai", "ray", "pandas", *plumbing], code
-    )
+    done = python_without([*others.split(), "pi_heif", "numba", "psutil", "openai", "ray", "pandas", *plumbing], code)
     assert done.returncode == 0, done.stderr
 
 

@@ -1,7 +1,7 @@
 import io
+from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import Image
@@ -15,7 +15,6 @@ UPRIGHT, GREY = Image.fromarray(PIXELS), np.asarray(Image.fromarray(PIXELS).conv
 
 
 def saved(image, kind, **options):
-    pillow_heif.register_heif_opener()
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
 
@@ -25,17 +24,21 @@ def looks_like(source, pixels=PIXELS):
     return seen.shape == (*pixels.shape[:2], 3) and np.abs(seen - np.atleast_3d(pixels)).mean() < 6
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "HEIF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "AVIF", "BMP"])
 def test_formats_are_told_by_content(kind, tmp_path):
     (path := tmp_path / "photo.txt").write_bytes(saved(UPRIGHT, kind))
     assert looks_like(path) and looks_like(str(path)) and looks_like(path.read_bytes())
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_exif_rotation_is_applied_once(kind):
     exif = Image.Exif()
     exif[0x0112] = 6
     assert looks_like(saved(UPRIGHT.transpose(Image.Transpose.ROTATE_90), kind, exif=exif.tobytes()))
+
+
+def test_a_phones_heic_is_read_upright():
+    assert looks_like(Path(__file__).with_name("cases") / "files" / "turned.heic")
 
 
 def test_colour_modes():
@@ -106,4 +109,4 @@ def test_fewer_bits_in_a_16_bit_file_fill_the_range(bits):
 
 def test_a_dark_photo_stays_dark():
     assert looks_like(saved(Image.fromarray(PIXELS // 16), "PNG"), PIXELS // 16)
-    assert looks_like((GREY // 8).astype(np.uint16) * 257, GREY // 8)
+    assert looks_like(PIXELS.astype(int) // 16, PIXELS // 16)

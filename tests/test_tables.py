@@ -7,11 +7,13 @@ import tracemalloc
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pandas as pd
 import pytest
 from fakes import fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
+from dietcoke_nb.data._tables import read_text
 from dietcoke_nb.data.datasets import read_questions
 from dietcoke_nb.data.gold import read_gold
 from dietcoke_nb.runs.runs import run
@@ -117,26 +119,163 @@ def test_a_code_page_is_named_and_never_garbled_in_silence(cli, tmp_path):
     noise(0).save(tmp_path / "1.png")
     command = ["run", FILES / "cyrillic-1251.csv", "--images", tmp_path, "--dry-run"]
     _, out, err = cli(*command, "--encoding", "cp1251")
-    assert json.loads(out)["question"] == "Что это?" and "read as cp1251" in err
-    assert "--encoding" in cli(*command)[2] and "no encoding 'nonsense'" in cli(*command, "--encoding", "nonsense")[2]
+    assert json.loads(out)["question"] == "Что это?"
+    status, out, err = cli(*command)
+    assert (status, out, err.count("\n")) == (2, "", 1) and "--encoding" in err and "cp1251" in err
+    assert "no encoding 'nonsense'" in cli(*command, "--encoding", "nonsense")[2]
 
 
 @pytest.mark.parametrize(
-    ("text", "saved", "named"),
+    ("text", "encoding"),
+    [("これは何ですか？", "shift-jis"), ("à la café", "cp1252"), ("cat", "utf-16"), ("cat", "utf-16-le")],
+)
+def test_other_encodings_are_read_only_when_named(tmp_path, text, encoding):
+    filler = "".join(f"{n},cat\n" for n in range(8_000))  # the first letter beyond ASCII comes late
+    for name, content in [("g.csv", f"id,answer\n{filler}last,{text}\n"), ("g.json", f'[{{"answer": "{text}"}}]')]:
+        (tmp_path / name).write_bytes(content.encode(encoding))
+        assert read_gold(tmp_path / name, encoding=encoding).golds[-1].answers == (text,)
+        with pytest.raises(dc.InputError, match=f"{name}: .*--encoding.*cp1252"):
+            read_gold(tmp_path / name)
+
+
+def test_a_named_encoding_is_obeyed_even_if_the_bytes_are_also_utf_8(tmp_path):
+    (path := tmp_path / "g.csv").write_bytes("answer\n猫\n".encode("gbk"))
+    assert read_gold(path).golds[0].answers == ("è",)
+    with pytest.warns(UserWarning, match="read as gbk"):
+        assert read_gold(path, encoding="gbk").golds[0].answers == ("猫",)
+
+
+def test_an_accent_may_straddle_any_boundary(tmp_path):
+    answer = "a" * (2**16 - 1 - len("answer\n")) + "é"
+    assert read_gold(written(tmp_path, "g.csv", f"answer\n{answer}\n")).golds[0].answers == (answer,)
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16"])
+def test_an_encoding_meant_for_one_file_leaves_declared_utf_8_alone(tmp_path, encoding):
+    for name, content in [("marked.csv", "\ufeffanswer\nкот\n"), ("g.jsonl", '{"answer": "кот"}')]:
+        assert read_gold(written(tmp_path, name, content), encoding=encoding).golds[0].answers == ("кот",)
+    assert read_gold(written(tmp_path, "plain.csv", "answer\ncat\n"), encoding=encoding).golds[0].answers == ("cat",)
+    assert read_text(written(tmp_path, "c.toml", 'name = "кот"'), encoding) == 'name = "кот"'
+
+
+TEN = ["tea"] * 8 + ["milk", ""]
+
+
+@pytest.mark.parametrize("form", ["printed", "array", "bars", "columns", "null"])
+@pytest.mark.parametrize(
+    ("extra", "metric"),
     [
-        ("これは何ですか？", "cp932", None),
-        ("à la café", "cp1252", None),
-        ("crêpe", "mac-roman", "mac-roman"),
-        ("猫", "utf-8", "cp1251"),
+        ({}, "vqa"),
+        ({"question_type": "Cooking and Food", "answer_type": "other"}, "okvqa"),
+        ({"question_type": "what is", "answer_type": "other", "multiple_choice_answer": "tea"}, "vqa"),
     ],
 )
-def test_encodings_of_tables_and_config_files(tmp_path, recwarn, text, saved, named):
-    filler = "".join(f"{n},cat\n" for n in range(20_000))  # the first letter beyond ASCII comes late
-    (tmp_path / "g.csv").write_bytes(f"id,answer\n{filler}last,{text}\n".encode(saved))
-    assert read_gold(tmp_path / "g.csv", encoding=named).golds[-1].answers == (text,)
-    assert any("not Unicode" in str(warning.message) for warning in recwarn) == (saved != "utf-8")
-    (tmp_path / "c.toml").write_bytes(f'[prompts]\ndetails = "{text}"\n'.encode(saved))
-    assert dc.load(config=tmp_path / "c.toml", encoding=named).settings.prompts == {"details": text}
+def test_blank_answers_do_not_switch_the_metric(tmp_path, form, extra, metric):
+    def cells(answers):
+        if form == "columns":
+            return {f"answer{n}": answer for n, answer in enumerate(answers, 1)}
+        as_json = json.dumps([answer or None for answer in answers])
+        return {
+            "answers": {"printed": answers, "array": np.array(answers), "bars": "|".join(answers), "null": as_json}[
+                form
+            ]
+        }
+
+    pd.DataFrame([extra | cells(one) for one in (TEN, ["tea"] * 10, [""] * 10)]).to_csv(path := tmp_path / "g.csv")
+    gold = read_gold(path)
+    assert (gold.metric, [g.answers for g in gold.golds]) == (metric, [tuple(TEN), ("tea",) * 10, ()])
+
+
+def test_ten_columns_that_are_mostly_spare_are_not_ten_annotators(tmp_path):
+    header = ",".join(f"answer{n}" for n in range(1, 11))
+    assert read_gold(written(tmp_path, "g.csv", f"{header}\ncab,taxi,car\ntea\n")).metric == "match"
+    assert read_gold(FILES / "blank-among-ten.csv").metric == "vqa"
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("1,000, 2,000, 3,000", ("1,000", "2,000", "3,000")),
+        ("1,5 m, 2,5 m", ("1,5 m", "2,5 m")),
+        ("1,2,30", ("1", "2", "30")),
+        ("red,green, blue", ("red", "green", "blue")),
+        ("1,000|red, white", ("1,000", "red, white")),
+        ("""["it's" 'a, b'\n '[c]']""", ("it's", "a, b", "[c]")),
+        ("[ 1  20]", ("1", "20")),
+        ("[{'answer': 'a', 'id': 1}\n {'answer': 'b', 'id': 2}]", ("a", "b")),
+        ("25,50,100", "part the choices with"),
+        ("['a' 'b' ... 'z']", "cut short"),
+        ("[red, green]", "lack their quotes"),
+    ],
+)
+def test_a_list_in_one_cell(cell, expected):
+    frame = pd.DataFrame([{"image": "a.jpg", "question": "Which?", "choices": cell}])
+    if isinstance(expected, str):
+        with pytest.raises(dc.InputError, match=expected):
+            read_questions(frame, multiple_choice=True)
+    else:
+        assert read_questions(frame, multiple_choice=True).items[0].choices == expected
+
+
+def test_choices_that_are_letters_are_ambiguous_unless_the_file_settles_it(tmp_path):
+    with pytest.raises(dc.InputError, match="ambiguous: 'B' is a choice, and also the letter of the choice 'C'"):
+        read_gold(FILES / "letters-as-choices.csv")
+    for other, right in [("A", "C"), ("tea", "B")]:
+        gold = written(tmp_path, "g.csv", f"choices,answer\nB|C|A,B\ntea|milk,{other}\n")
+        assert [(g.answers, g.choice) for g in read_gold(gold).golds] == [((right,), right), (("tea",), "tea")]
+    for text, right in [("choices,answer,correct_choice_idx\nB|C|A,B,1", "C"), ("choices,answer\nA|B|C,B", "B")]:
+        assert read_gold(written(tmp_path, "g.csv", text)).golds[0].answers == (right,)
+    assert read_gold(FILES / "thousands-in-choices.csv").golds[0].choice == "2,000"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["jsonl", "one line", "json", "csv", "tsv", "xlsx", "parquet", "DataFrame"])
+def test_columns_under_other_names(tmp_path, form):
+    frame, table = pd.read_json(FILES / "other-names.jsonl", lines=True, dtype=False), tmp_path / f"q.{form}"
+    if form in ("jsonl", "one line"):
+        frame = frame[:1] if form == "one line" else frame
+        frame.to_json(table := tmp_path / "q.jsonl", orient="records", lines=True)
+    elif form in ("csv", "tsv"):
+        table.write_text("My quiz, second try\n\n" + frame.to_csv(index=False, sep="," if form == "csv" else "\t"))
+    elif form == "json":
+        frame.to_json(table, orient="records")
+    elif form == "DataFrame":
+        table = frame
+    else:
+        (frame.to_excel if form == "xlsx" else frame.to_parquet)(table, index=False)
+    for read, meaning in [(read_questions, "question"), (read_gold, "answer")]:
+        with pytest.raises(
+            dc.InputError, match=f"among uid, picture, prompt, label, topic; .*--columns {meaning}=NAME$"
+        ):
+            read(table)
+    columns = {"id": "uid", "question": "Prompt", "answer": "label", "prediction": "text"}
+    item, gold = (
+        read_questions(table, columns=columns).items[0],
+        read_gold(table, columns=columns, by=["topic"]).golds[0],
+    )
+    assert (item.id, item.question, item.image) == ("a", "Is there a bus?", "000000534673.jpg")
+    assert (gold.id, gold.answers, gold.groups) == ("a", ("yes",), (("topic", "presence"),))
+
+
+def test_a_named_column_wins_and_a_misspelt_one_is_not_ignored(tmp_path):
+    gold = written(tmp_path, "g.csv", "uid,text,answer,label\n7,Why?,Because it is.,yes\n")
+    assert read_gold(gold, columns={"answer": "label"}).golds[0].answers == ("yes",)
+    assert read_gold(gold, columns={"answer": "text"}).golds[0].question == ""
+    for columns, warning in [({"answer": "lable"}, "no column 'lable', so 'answer'"), ({"id": "uuid"}, "row's number")]:
+        with pytest.warns(UserWarning, match=warning):
+            read_gold(gold, columns=columns)
+    with pytest.raises(dc.InputError, match="not 'gold'"):
+        read_gold(gold, columns={"gold": "label"})
+    with pytest.raises(dc.InputError, match=r"--by needs a column 'topic'.* uid, text"):
+        read_gold(gold, by=["topic"])
+
+
+def test_a_second_gold_file_may_hold_the_categories_but_not_unread_answers(tmp_path):
+    answers = written(tmp_path, "a.csv", "id,answer\n1,tea\n")
+    topics = written(tmp_path, "t.csv", "id,question,Topic\n1,What?,food\n")
+    assert read_gold(answers, topics, by=["topic"]).golds[0].groups == (("topic", "food"),)
+    with pytest.raises(dc.InputError, match=r"b\.csv: no column for the answer"):
+        read_gold(answers, written(tmp_path, "b.csv", "id,question,label\n2,What?,milk\n"))
 
 
 def test_gold_is_not_scored_against_itself(tmp_path):

@@ -22,12 +22,13 @@ import numpy as np
 from filelock import FileLock
 
 from ._passages import PHOTO, READERS, find_files
-from ._tables import no_collection
+from ._tables import NotText, no_collection
 from ..support._codec import decode, fingerprint, to_json, write_json
 from ..support._words import stems
 from ..support.values import InputError, Passage
 
 MAX_PASSAGES, MAX_TEXT_BYTES, MAX_PDF_BYTES = 500_000, 200 * 10**6, 2 * 10**9
+_READERS_VERSION = 2  # raise it when the same files would give other passages
 
 # %% ../../nbs/data/index.ipynb #49172b11
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def _read(files: Sequence[Path], encoding: str | None, notes: list[str]) -> list
                 raise InputError(f"{path}: it has no paragraph or row")
             passages += found
         except InputError as error:
+            if isinstance(error, NotText) and path.suffix:  # a file without one may be a program
+                raise
             notes.append(f"skipped {error}")
         if len(passages) > MAX_PASSAGES:
             raise InputError(f"{path}: with it, the documents pass the limit of {MAX_PASSAGES:,} passages")
@@ -78,20 +81,15 @@ def _kept(folder: Path, made_from: str, files: Sequence[Path], encoding: str | N
         with suppress(OSError, ValueError, KeyError, EOFError, TypeError):
             about = json.loads((folder / "index.json").read_bytes())
             lines = (folder / "passages.jsonl").read_bytes()
-            if (about["version"], about["from"], about["passages"]) == (
-                1,
-                made_from,
-                hashlib.sha256(lines).hexdigest(),
-            ):
-                return _Index(
-                    bm25s.BM25.load(folder, show_progress=False), lines.splitlines(), about["photos"], about["notes"]
-                )
+            if (about["from"], about["passages"]) == (made_from, hashlib.sha256(lines).hexdigest()):
+                bm25 = bm25s.BM25.load(folder, show_progress=False)
+                return _Index(bm25, lines.splitlines(), about["photos"], about["notes"])
         index = _build(files, encoding)
         with suppress(OSError):  # a full disk only costs time
             shutil.rmtree(folder, ignore_errors=True)
             index.bm25.save(folder, show_progress=False)
             (folder / "passages.jsonl").write_bytes(lines := b"\n".join(index.lines))
-            about = {"version": 1, "from": made_from, "passages": hashlib.sha256(lines).hexdigest()}
+            about = {"from": made_from, "passages": hashlib.sha256(lines).hexdigest()}
             write_json(folder / "index.json", about | {"photos": index.photos, "notes": index.notes})  # last
         return index
 
@@ -148,7 +146,7 @@ class Documents:
         digests = {path: _digest(path) for path in files}
         if self.cache:
             folder = self.cache / "documents-v1" / fingerprint([str(root.absolute()) for root in self.roots])
-            made_from = fingerprint([[str(path) for path in files], list(digests.values()), self.encoding])
+            made_from = fingerprint([_READERS_VERSION, list(map(str, files)), list(digests.values()), self.encoding])
             self._index = _kept(folder, made_from, list(files), self.encoding)
         else:
             self._index = _build(list(files), self.encoding)

@@ -162,10 +162,7 @@ Note = Callable[[str], None]  # told of a part that was left out
 
 # %% ../../nbs/data/passages.ipynb #d13bb4d6
 def _lines(path: Path, encoding: str | None) -> list[str]:
-    text = read_text(path, encoding)
-    if "\0" in text:
-        raise InputError(f"{path}: it holds zero bytes, so it is no text")
-    return io.StringIO(text, newline=None).readlines()
+    return io.StringIO(read_text(path, encoding), newline=None).readlines()
 
 
 def _text(path: Path, encoding: str | None, note: Note) -> Iterator[Passage]:
@@ -208,6 +205,8 @@ def _records(path: Path, encoding: str | None) -> list[Record]:
 
 def _table(path: Path, encoding: str | None, note: Note) -> Iterator[Passage]:
     records = _records(path, encoding)
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):  # a single column may have no header
+        records = [(place, row) for place, row in records if not isinstance(row, dict) or len(row) > 1]
     by_line = path.suffix.lower() in (".csv", ".tsv", ".jsonl") and not any("entry" in place for place, _ in records)
     lines = _lines(path, encoding) if by_line else []
     if faulty := [(place, row) for place, row in records if isinstance(row, InputError)]:

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 from ._tables import Table, column_key
@@ -36,97 +37,107 @@ class GoldSet:
     index_base: int | None = None
 
 # %% ../../nbs/data/gold.ipynb #4f75a329
-def _by_text(gold: Gold, choices: Sequence[str]) -> str | None:
+def _by_text(answers: Sequence[str], choices: Sequence[str]) -> str:
     for key in (str.casefold, match_key):
-        said = [key(answer.strip()) for answer in gold.answers]
-        for choice in choices:
+        said = [key(answer.strip()) for answer in answers]
+        for choice in filter(str.strip, choices):
             if key(choice.strip()) in said:
                 return choice
-    return None
+    return ""
 
 
-def _base_of(positions: Sequence[tuple[int, int]], where: str) -> int:
-    fitting = [base for base in (0, 1) if all(0 <= position - base < count for position, count in positions)]
-    if len(fitting) != 1:
-        cause = (
-            "do they count from 0 or from 1? Say so with --index-base"
-            if fitting
-            else "they fit neither from 0 nor from 1"
-        )
+def _decoded(
+    answers: Mapping[str, str], choices: Mapping[str, Sequence[str]], base: int | None, where: str
+) -> dict[str, str]:
+    "For each answer that is a letter or a position: its choice."
+    texts = {key: choice for key, text in answers.items() if (choice := _by_text([text], choices[key]))}
+    letters = {key: choice for key, text in answers.items() if (choice := by_letter(text, choices[key]))}
+    numbers = {key: int(float(text)) for key, text in answers.items() if re.fullmatch(r"\d\d?(\.0)?", text)}
+    if numbers and (base is not None or len(numbers) > max(len(texts), len(letters))):
+        bases = (0, 1) if base is None else (base,)
+        fitting = [b for b in bases if all(0 <= n - b < len(choices[key]) for key, n in numbers.items())]
+        if len(fitting) == 1:
+            return {key: choices[key][n - fitting[0]] for key, n in numbers.items()}
+        cause = "do they count from 0 or from 1? Say so with --index-base"
+        if not fitting:
+            cause = f"some are out of range, counting from {' or from '.join(map(str, bases))}"
         raise InputError(f"{where}: the gold answers are positions among the choices, but {cause}")
-    return fitting[0]
+    torn = [key for key in letters if texts.get(key, letters[key]) != letters[key]]
+    if torn and len(letters) == len(texts):
+        cause = f"'{answers[torn[0]]}' is a choice, and also the letter of the choice '{letters[torn[0]]}'"
+        advice = "give the right choice's position, from 0, in a column named correct_choice_idx"
+        raise InputError(f"{where}: the gold answer of the id '{torn[0]}' is ambiguous: {cause}; {advice}")
+    return {key: choice for key, choice in letters.items() if len(letters) > len(texts) or key not in texts}
 
 
 def with_choices(golds: list[Gold], choices: Mapping[str, Sequence[str]], base: int | None, where: str) -> list[Gold]:
     "`golds`, with the right choice of each that has `choices`. A letter or a position becomes its text."
-    open_golds = [g for g in golds if g.choice is None and g.answers and any(choices.get(g.id, ()))]
-    right = {g.id: _by_text(g, choices[g.id]) for g in open_golds}
-    lone = {g.id: g.answers[0].strip() for g in open_golds if len(g.answers) == 1}
-    letters = {key: choice for key, text in lone.items() if (choice := by_letter(text, choices[key]))}
-    numbers = {key: int(float(text)) for key, text in lone.items() if re.fullmatch(r"\d\d?(\.0)?", text)}
-
-    def meant(coded: Mapping[str, Any]) -> list[str]:
-        unmatched = [key for key in coded if right[key] is None]
-        return list(coded) if unmatched and len(coded) == len(lone) else unmatched
-
-    decoded = {key: letters[key] for key in meant(letters)}
-    if keys := meant(numbers) if base is None else list(numbers):
-        if base is None:
-            base = _base_of([(numbers[key], len(choices[key])) for key in keys], where)
-        for key in keys:
-            if not 0 <= numbers[key] - base < len(choices[key]):
-                raise InputError(f"{where}: the id '{key}' has no choice {numbers[key]}, counting from {base}")
-            decoded[key] = choices[key][numbers[key] - base]
-    golds = [replace(g, answers=(decoded[g.id],)) if g.id in decoded else g for g in golds]
-    return [replace(g, choice=decoded.get(g.id, right[g.id])) if g.id in right else g for g in golds]
+    said = {g.id: g.answers for g in golds if g.choice is None and g.answers and any(choices.get(g.id, ()))}
+    lone = {key: answers[0].strip() for key, answers in said.items() if len(answers) == 1}
+    said |= {key: (choice,) for key, choice in _decoded(lone, choices, base, where).items()}
+    return [
+        replace(g, answers=said[g.id], choice=_by_text(said[g.id], choices[g.id]) or None) if g.id in said else g
+        for g in golds
+    ]
 
 # %% ../../nbs/data/gold.ipynb #9e3d85bf
-def _gold(fields: Fields, key: str, place: str, kind: str, part: list[str], by: Sequence[str]) -> tuple[Gold, Item]:
+_TYPES = ("answer_type", "question_type")
+
+
+def _gold(fields: Fields, key: str, place: str, kind: str, part: list[str], by: Mapping[str, str]) -> tuple[Gold, Item]:
     record, answers, choices, choice = fields.record, fields.texts("answer"), fields.texts("choices"), None
-    groups = [
-        (name.replace("_", " "), str(record[name])) for name in ("answer_type", "question_type") if record.get(name)
-    ]
+    written = tuple(filter(str.strip, answers))
+    if len(answers) != 10 or len(written) <= 5:  # these blanks are spare cells, not annotators
+        answers = written
+    groups = [(name.replace("_", " "), str(record[name])) for name in _TYPES if record.get(name)]
     if isinstance(record.get("types"), dict):
         groups += [(f"{name} type", str(record["types"].get(name))) for name in ("structural", "semantic")]
     groups += [("frequency", name) for name in part]
-    groups += [(name, fields.cell(name) or "(none)") for name in by]
+    groups += [(name, fields.cell(column) or "(none)") for name, column in by.items()]
     while choices and not choices[-1] and kind == "own":  # columns that this question does not need
         choices = choices[:-1]
     if choices and (index := fields.text("position")):
         if not (re.fullmatch(r"\d+(\.0)?", index) and float(index) < len(choices)):
             raise InputError(f"correct_choice_idx is {index}, but there are {len(choices)} choices")
         choice = choices[int(float(index))]
-        if kind == "own" and not answers:
+        if kind == "own" and (not answers or by_letter(answers[0], choices)):
             answers = (choice,)
     difficult, balanced = fields.flag("difficult_direct_answer", False), fields.flag("isBalanced", True)
     question, image = fields.text("question"), ""
     with suppress(InputError):  # the photo only helps to tell questions apart
         image = fields.image()
-    return Gold(key, answers, choice, difficult, balanced, tuple(dict.fromkeys(groups)), question), Item(
-        key, question, image, choices, place
-    )
+    gold = Gold(key, answers, choice, difficult, balanced, tuple(dict.fromkeys(groups)), question)
+    return gold, Item(key, question, image, choices, place)
 
-
+# %% ../../nbs/data/gold.ipynb #edd1735d
 def _official_metric(first: dict[str, Any], golds: list[Gold]) -> str:
-    if (kind := kind_of(first)) != "gqa" and 0 < max(len(gold.answers) for gold in golds) <= 2:
+    kind, counts = kind_of(first), [len(gold.answers) for gold in golds if gold.answers]
+    if not (counts or any(gold.choice for gold in golds)):
+        return ""
+    if kind != "gqa" and counts and max(counts) <= 2:
         return "match"  # a benchmark's keys, but too few answers for a rule that wants three to agree
-    if kind == "vqa":
-        is_vqa = "multiple_choice_answer" in first or "coco_split" in first or "vqa" in (first.get("dataset"),)
-        return "vqa" if is_vqa or first.get("answer_type") in ("yes/no", "number") else "okvqa"
-    return kind if kind != "own" else "vqa" if all(len(gold.answers) == 10 for gold in golds) else "match"
+    if kind in ("aokvqa", "gqa"):
+        return kind
+    if kind == "own" and median(counts or [0]) != 10:
+        return "match"
+    is_benchmark = kind == "vqa" or all(name in first for name in _TYPES)  # as text, its ids do not tell
+    is_vqa = "multiple_choice_answer" in first or "coco_split" in first or first.get("dataset") == "vqa"
+    is_vqa = is_vqa or any(("answer type", name) in gold.groups for gold in golds for name in ("yes/no", "number"))
+    return "okvqa" if is_benchmark and not is_vqa else "vqa"
 
 
 def _read_one(records: Records, base: int | None, by: Sequence[str]) -> GoldSet:
     path, first = records.path, records.first.record
     kind = kind_of(first)
     part = re.findall("head|tail", path.name.lower())[-1:] if kind == "gqa" else []
-    by = [name for name in by if column_key(name) in map(column_key, first)]
-    found, problems = records.parse_all(partial(_gold, kind=kind, part=part, by=by))
+    columns = {name: column for name in by for column in first if column_key(column) == column_key(name)}
+    found, problems = records.parse_all(partial(_gold, kind=kind, part=part, by=columns))
+    if problems:
+        records.check()
     raise_first(problems)
     rows = {item.id: item for _, item in found}
     golds = with_choices([gold for gold, _ in found], {key: rows[key].choices for key in rows}, base, str(path))
-    metric = _official_metric(first, golds) if any(g.answers or g.choice for g in golds) else ""
-    return GoldSet(metric, golds, rows, has_ids=bool(records.first.columns("id")))
+    return GoldSet(_official_metric(first, golds), golds, rows, has_ids=bool(records.key_of("id", list(first))))
 
 # %% ../../nbs/data/gold.ipynb #e89ba2eb
 def read_gold(

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ._tables import read_json, read_text
+from ._tables import read_text, table_records
 from .datasets import Fields
 from .photos import photo_key
 from ..support._codec import decode
@@ -28,9 +28,8 @@ def _revision(path: str) -> str:
 
 
 def _by_question(path: str, *keys: str) -> dict[str, list[list[str]]]:
-    rows = read_json(Path(path))
+    rows = [row for _, row in table_records(path, lambda header: keys[0] in header)]
     try:
-        rows = rows if isinstance(rows, list) else [rows]
         return {Fields(row).text("id"): [decode(list[str], row[key]) for key in keys] for row in rows}
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -70,9 +69,8 @@ def _index(path: Path) -> dict[str, Any]:
     "For each photo: its regions or, in a TSV, where its line starts."
     try:
         with path.open("rb") as file:
-            if b"\t" in (first := file.readline(4096)).strip() and not first.lstrip(b"\xef\xbb\xbf \t").startswith(
-                b"{"
-            ):
+            first = file.readline(4096).strip(b"\xef\xbb\xbf \t\r\n")
+            if b"\t" in first and not first.startswith(b"{"):
                 file.seek(at := 0)
                 offsets = {}
                 for line in file:
