@@ -1,5 +1,6 @@
 """Model servers: faults against a mock, and the real thing against `transformers serve`. Both on loopback."""
 
+import itertools
 import json
 import math
 import os
@@ -10,7 +11,8 @@ import sys
 import threading
 import time
 import urllib.request
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -20,24 +22,34 @@ from fakes import Fake, fake_vqa, noise, write_quiz
 
 import dietcoke_nb as dc
 from dietcoke_nb.models.causal import CausalLM
-from dietcoke_nb.models.server import ServerLM
+from dietcoke_nb.models.server import ServerLM, ServerVLM
 from dietcoke_nb.runs._pipeline import identities
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support.protocols import Reply, Request
+from dietcoke_nb.support.values import ModelError, Photo, Question, ReplyError
 
 KEY = "sk-made-up-for-this-test"
 
 
+HI = [Request(("Hi",), 5)]
+
+
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.seen.append((time.monotonic(), self.headers, self.path))
+        listing = self.server.lists.get(self.path, 404)
+        self.reply({"status": listing} if isinstance(listing, int) else {}, listing)
+
     def do_POST(self):
         mock, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with mock.lock:
-            mock.seen.append((time.monotonic(), self.headers["Authorization"], self.path))
+            mock.seen.append((time.monotonic(), self.headers, self.path))
             mock.busy += 1
             mock.most, step = max(mock.most, mock.busy), mock.script.pop(0) if mock.script else {}
         mock.bodies.append(body)
         step = mock.rule(body) or step
-        time.sleep(step.get("sleep", 0))
+        with mock.queue:
+            time.sleep(step.get("sleep", 0))
         text = step.get("text", " Tea.")
         choice = {"text": text, "message": {"content": text}, "finish_reason": step.get("finish", "stop")}
         choice |= step.get("choice", {})
@@ -48,11 +60,15 @@ class Handler(BaseHTTPRequestHandler):
             choice |= {"text": body["prompt"] + " more", "logprobs": {"tokens": tokens, "token_logprobs": values}}
         with mock.lock:
             mock.busy -= 1
+        self.reply(step, {"choices": [choice], "model": step.get("model", "m")})
+
+    def reply(self, step, body):
         with suppress(OSError):
             self.send_response(step.get("status", 200))
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After", "1" if step.get("status") == 429 else "0.01")
-            self.send_header("Content-Length", len(content := json.dumps(step.get("body", {"choices": [choice]}))))
+            self.send_header("Content-Length", len(content := json.dumps(step.get("body", body))))
+            self.send_header("Location", step.get("to", ""))
             self.end_headers()
             self.wfile.write(content.encode())
 
@@ -60,19 +76,36 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def mock(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def serve():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    vars(server).update(lock=threading.Lock(), seen=[], script=[], busy=0, most=0, echoes=False)
-    vars(server).update(
-        bodies=[], rule=lambda body: None, spelling=str, url=f"http://127.0.0.1:{server.server_port}/v1"
-    )
+    vars(server).update(lock=threading.Lock(), queue=nullcontext(), seen=[], script=[], busy=0, most=0, echoes=False)
+    vars(server).update(bodies=[], lists={}, rule=lambda body: None, spelling=str)
+    server.url = f"http://127.0.0.1:{server.server_port}/v1"
     server.lm = lambda **options: ServerLM("m", url=server.url, **options)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
     server.server_close()
+
+
+mock, other = pytest.fixture(serve, name="mock"), pytest.fixture(serve, name="other")
+
+
+@pytest.fixture(autouse=True)
+def secrets(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setenv("MY_KEY", "my-own-secret")
+    for name, value in [("API_KEY", KEY), ("ORG_ID", "org-made-up"), ("PROJECT_ID", "project-made-up")]:
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: made-up")
+
+
+def refusal(message, status=400):
+    return {"status": status, "body": {"error": {"message": message}}}
+
+
+def question(*choices):
+    return Question(Photo(noise(0)), "When?", choices)
 
 
 def served(lm, method="img2llm", **roles):
@@ -92,31 +125,79 @@ def test_concurrency_is_bounded(mock):
     assert len(mock.lm(concurrency=3).generate([Request("Hi", 5)] * 9)) == 9 and 1 < mock.most <= 3
 
 
-def test_empty_cut_off_and_chat_only_replies(mock):
-    mock.script += [{"text": None}, {"text": "It is", "finish": "length"}, {"text": "Tea. And", "finish": "length"}]
-    requests = [Request(("Hi",), 5), Request(("Hi",), 5), Request("Hi", 5, r"\.")]
-    assert mock.lm(concurrency=1, completions=False).generate(requests) == [
-        Reply(""),
-        Reply("It is", False),
-        Reply("Tea."),
-    ]
+def test_time_in_a_servers_queue_is_no_time_out(mock):
+    mock.queue, mock.rule = threading.Lock(), lambda body: {"sleep": 0.15}
+    with ThreadPoolExecutor() as pool:  # two roles
+        replies = pool.map(lambda lm: lm.generate(HI * 7), [mock.lm(timeout=1, retries=0) for _ in range(2)])
+    assert list(replies) == [[Reply(" Tea.")] * 7] * 2 and len(mock.bodies) == 14
+
+
+def test_a_silent_server_stops_a_run(mock):
+    mock.rule = lambda body: {"sleep": 5}
+    with pytest.raises(ModelError, match="timeout=SECONDS") as caught:
+        mock.lm(timeout=0.1, retries=1).generate(HI)
+    assert caught.type is ModelError
+
+
+def test_parted_cut_off_and_chat_only_replies(mock):
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Te"}, {"type": "text", "text": "a"}]
+    mock.script += [{"text": parts}, {"text": "It is", "finish": "length"}, {"text": "Tea. And", "finish": "length"}]
+    replies = mock.lm(concurrency=1, completions=False).generate([*HI, *HI, Request("Hi", 5, r"\.")])
+    assert replies == [Reply("Tea"), Reply("It is", False), Reply("Tea.")]
     assert {path for *_, path in mock.seen} == {"/v1/chat/completions"}
 
 
+@pytest.mark.parametrize("prompt", ["Hi", ("Hi",)])
 @pytest.mark.parametrize(
-    ("step", "message"),
+    ("step", "kind", "message"),
     [
-        ({"status": 401, "body": {"error": KEY}}, r"refused the key in \$OPENAI_API_KEY"),
-        ({"status": 500, "body": {"error": f"bad {KEY}"}}, r"bad \[key\]"),
-        ({"status": 400, "body": {"error": "maximum context length"}}, "window=TOKENS"),
-        ({"body": {"choices": []}}, "no completion"),
+        (refusal(KEY, 401), ModelError, "--model ROLE.key_env=VARIABLE"),
+        (refusal("API key not valid."), ModelError, "--model ROLE.key_env=VARIABLE"),
+        (refusal(f"{KEY} is in the\nwrong region", 403), ModelError, r"403: \[key\] is in the wrong region"),
+        (refusal("No such model", 404), ModelError, "check the model's name"),
+        (refusal(f"bad {KEY}", 500), ModelError, r"bad \[key\]"),
+        (refusal("maximum context length"), ReplyError, "window=TOKENS"),
+        (refusal("Too large", 413), ReplyError, "Too large"),
+        ({"body": {"choices": []}}, ReplyError, "no completion"),
+        *[({"text": text}, ReplyError, "empty") for text in ("", " \n", None)],
+        *[({"text": "Te", "finish": reason}, ReplyError, reason) for reason in ("content_filter", "abort", "error")],
     ],
 )
-def test_failures_are_one_line_without_the_key(mock, step, message):
-    mock.script += [step] * 2
-    with pytest.raises(dc.DietCokeError, match=message) as caught:
-        mock.lm(retries=1).generate([Request("Hi", 5)])
-    assert KEY not in str(caught.value) and "\n" not in str(caught.value)
+def test_failures_are_one_line_without_the_key(mock, prompt, step, kind, message):
+    mock.rule = lambda body: step
+    with pytest.raises(ModelError, match=message) as caught:
+        mock.lm(retries=1, key_env="OPENAI_API_KEY").generate([Request(prompt, 5)])
+    assert caught.type is kind and KEY not in str(caught.value) and "\n" not in str(caught.value)
+
+
+def test_a_passing_failure_is_not_remembered(mock):
+    lm, mock.echoes = mock.lm(), True
+    mock.script += [refusal("Busy")]
+    assert lm.can_score
+    for step in (refusal("Busy"), refusal("No logprobs or temperature just now"), {"finish": "abort"}):
+        mock.rule = lambda body, step=step: step
+        with pytest.raises(ReplyError):
+            _ = lm.can_score
+    with pytest.raises(ReplyError):
+        lm.generate(HI)
+    mock.rule = lambda body: None
+    assert lm.generate(HI) and {"temperature", "reasoning_effort"} <= set(mock.bodies[-1]) and lm.can_score
+    mock.rule = lambda body: "echo" in body and refusal("Unsupported param: echo")
+    assert not lm.can_score
+
+
+def test_an_answer_that_was_cut_off_is_continued(mock):
+    def writing(text):
+        mock.rule = lambda body: {
+            "text": text[: body["max_tokens"] - 1],
+            "finish": "length" if len(text) >= body["max_tokens"] else "stop",
+        }
+        return ServerVLM("m", url=mock.url, samples=1)
+
+    assert writing("11/11/2025").answer([question()]) == ["11/11/2025"]
+    assert writing("Hm.\nI pick B").sample_answers([question("May", "June")]) == [[("Hm.\nI pick B", None)]]
+    with pytest.raises(ReplyError, match="did not end"):
+        writing("1" * 999).answer([question()])
 
 
 def test_attribution_falls_back_and_says_how(mock):
@@ -130,11 +211,95 @@ def test_attribution_falls_back_and_says_how(mock):
     assert served(mock.lm()).ask(noise(0), "What?").candidates[0].attribution == "deletion"
 
 
-def test_the_key_reaches_only_the_server(mock, tmp_path, monkeypatch, capfd):
+def test_only_a_named_key_reaches_a_server_and_nothing_stores_it(mock, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    run(served(mock.lm(), proxy=Fake()), write_quiz(tmp_path, 2), out=tmp_path / "run")
-    assert {header for _, header, _ in mock.seen} == {f"Bearer {KEY}"} and KEY not in str(capfd.readouterr())
-    assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert mock.lm().identity and not any("made-up" in str(h) or "Authorization" in h for _, h, _ in mock.seen)
+    mock.seen.clear()
+    run(served(mock.lm(key_env="MY_KEY"), proxy=Fake()), write_quiz(tmp_path, 2), out=tmp_path / "run")
+    assert {headers["Authorization"] for _, headers, _ in mock.seen} == {"Bearer my-own-secret"}
+    assert not any("made-up" in str(headers) for _, headers, _ in mock.seen)
+    assert "my-own-secret" not in str(capfd.readouterr())
+    assert not any(b"my-own-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    with pytest.raises(dc.InputError, match="NO_SUCH_KEY, which is not set"):
+        mock.lm(key_env="NO_SUCH_KEY")
+
+
+@pytest.mark.parametrize(("key_env", "key"), [(None, KEY), ("MY_KEY", "my-own-secret")])
+def test_openais_variables_go_to_its_base_url_and_follow_no_redirect(mock, other, monkeypatch, key_env, key):
+    monkeypatch.setenv("OPENAI_BASE_URL", mock.url + "/elsewhere")
+    mock.script += [{"status": 307, "to": other.url + "/chat/completions"}]
+    assert mock.lm(key_env=key_env).generate(HI) == [Reply(" Tea.")]
+    first, second = mock.seen[0][1], other.seen[0][1]
+    assert (first["Authorization"], first["OpenAI-Organization"]) == (f"Bearer {key}", "org-made-up")
+    assert "made-up" not in str(second) and "Authorization" not in second
+
+
+@pytest.mark.parametrize(
+    "host",
+    ["https://api.openai.com", "http://api.openai.com", "https://api.openai.com:8", "https://api.openai.com.test"],
+)
+def test_openais_own_host_gets_the_key(host):
+    """The request is built, and not sent."""
+    client = ServerLM("m", url=host + "/v1")._client
+    request = client._client.build_request("POST", host + "/v1/completions", headers={"Authorization": client.api_key})
+    for hook in client._client.event_hooks["request"]:
+        hook(request)
+    assert request.headers.get("Authorization") == (KEY if host == "https://api.openai.com" else None)
+
+
+def test_loading_sends_nothing(mock):
+    assert dc.load(vlm=f"m@{mock.url}").models.vlm.name == "m"
+    assert mock.lm(revision=2).identity["revision"] == "2" and mock.lm(revision=2).keeps_replies
+    assert not mock.seen
+
+
+@pytest.mark.parametrize("change", ["answers", "name in replies", "entry", "digest"])
+def test_a_swapped_model_has_another_revision(mock, change):
+    def swap(version):
+        entry = {"id": "m", "created": time.time(), "permission": [{"id": time.time()}]}
+        mock.lists["/v1/models"] = {"data": [{"id": str(time.time())}, entry]}
+        if change == "answers":
+            mock.lists, mock.rule = {}, lambda body: {"text": version}
+        elif change == "name in replies":
+            mock.rule = lambda body: {"model": version}
+        elif change == "entry":
+            entry["root"] = version
+        else:
+            mock.lists["/api/tags"] = {
+                "models": [{"name": "x", "digest": "0"}, {"name": "m:latest", "digest": version}]
+            }
+
+    swap("one")
+    lm = mock.lm()
+    before = lm.identity
+    swap("one")
+    assert lm.identity == mock.lm().identity == before and lm.keeps_replies == (change == "digest")
+    swap("two")
+    assert lm.identity == mock.lm().identity != before
+
+
+def test_a_batch_asks_for_the_revision_once(mock):
+    vqa = served(lm := mock.lm())
+    with vqa.batch():
+        before, requests = lm.identity, len(mock.seen)
+        mock.rule = lambda body: {"text": "Milk."}
+        assert lm.identity == before and len(mock.seen) == requests
+    with vqa.batch():
+        assert lm.identity != before
+
+
+def test_noise_and_passing_failures_are_no_swap(mock):
+    mock.lists["/v1/models"] = {"data": [{"id": "m", "root": "one"}]}
+    lm = mock.lm()
+    before = lm.identity
+    for model in (lm, mock.lm()):
+        mock.script += [{"text": "Milk."}]
+        assert model.identity == before
+    mock.lists["/v1/models"], mock.rule = 503, lambda body: {"text": ""}
+    assert lm.identity == before and mock.lm().identity["revision"] is None
+    count = itertools.count()
+    mock.rule, lm = lambda body: {"text": str(next(count))}, mock.lm()
+    assert lm.identity == lm.identity == mock.lm().identity and lm.identity["revision"]
 
 
 @pytest.mark.parametrize(
@@ -182,14 +347,45 @@ def test_refused_fields_are_replaced_or_left_out_and_extra_body_is_sent(mock):
     assert lm.identity != mock.lm().identity
 
 
-@pytest.mark.parametrize("thought", [{"content": "<think>Hm"}, {"content": None, "reasoning": "Hm"}])
-def test_a_servers_thinking_is_turned_off_or_reported(mock, thought):
-    step = {"choice": {"message": thought}, "finish": "length"}
-    mock.rule = lambda body: {"text": "<think></think> Tea."} if "chat_template_kwargs" in body else step
-    assert mock.lm().generate([Request(("Hi",), 5)]) == [Reply("Tea.")]
-    mock.rule = lambda body: step
-    with pytest.warns(UserWarning, match="whole reply on thinking"):
-        assert mock.lm().generate([Request(("Hi",), 5)]) == [Reply("")]
+@pytest.mark.parametrize(
+    ("field", "said"),
+    [
+        ("logprobs", "Logprobs is not enabled for models/m"),
+        ("chat_template_kwargs", 'Unknown name "chat_template_kwargs": Cannot find field.'),
+        ("chat_template_kwargs", "Invalid request"),
+        ("reasoning_effort", "Budget 0 is invalid. This model only works in thinking mode."),
+    ],
+)
+def test_refusals_as_servers_word_them(mock, field, said):
+    mock.rule = lambda body: field in body and {"status": 400, "body": [{"error": {"message": said}}]}
+    assert ServerVLM("m", url=mock.url).answer([question()]) == ["Tea."]
+
+
+def test_the_first_request_asks_for_no_thinking(mock):
+    assert mock.lm().generate(HI) == [Reply(" Tea.")]
+    (body,) = mock.bodies
+    assert (body["chat_template_kwargs"], body["reasoning_effort"]) == ({"enable_thinking": False}, "none")
+
+
+@pytest.mark.parametrize(
+    "thinking",
+    [
+        *[{"text": text, "finish": "length"} for text in ("<think>Hm", "Thinking Process:", None)],
+        {"choice": {"message": {"content": "Te", "reasoning": "Hm"}}, "finish": "length"},
+        refusal("Could not finish the message because max_tokens or model output limit was reached."),
+    ],
+)
+def test_a_model_that_must_think_is_given_room(mock, thinking):
+    def rule(body):
+        if "reasoning_effort" in body:
+            return refusal("Unsupported value: 'reasoning_effort' does not support 'none' with this model.")
+        return thinking if body["max_tokens"] < 2000 else {"text": "Hm.</think> Tea."}
+
+    mock.rule = rule
+    assert mock.lm().generate(HI) == [Reply("Tea.")]
+    mock.rule = lambda body: thinking
+    with pytest.raises(ReplyError, match="all thought"):
+        mock.lm().generate(HI)
 
 
 @pytest.mark.parametrize("tells", [False, True])
@@ -238,12 +434,13 @@ def real(tmp_path_factory):
         server.wait()
 
 
-def test_a_real_language_server(real, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+@pytest.mark.slow
+def test_a_real_language_server(real):
     name, requests = "HuggingFaceTB/SmolLM2-135M-Instruct", [Request("One, two,", 6), Request(("Name a drink.",), 6)]
     expected = (local := CausalLM(name, device="cpu")).generate(requests)
     lm = dc.load(answerer=f"{name}@{real}").models.answerer
     assert [r.text.strip() for r in lm.generate(requests)] == [r.text.strip() for r in expected]
+    assert lm.identity == ServerLM(name, url=real).identity and lm.identity["revision"] and lm._usual
     vqa = served(lm, "dietcoke", proxy=local).change(
         captions=2, pairs=2, long_tokens=24, short_tokens=24, rationale_tokens=16
     )
@@ -251,8 +448,8 @@ def test_a_real_language_server(real, monkeypatch):
     assert result.answer and result.candidates[0].attribution == "gradcam on a proxy model"
 
 
-def test_a_real_vision_server(real, tmp_path, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+@pytest.mark.slow
+def test_a_real_vision_server(real, tmp_path):
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
     processor = T.AutoProcessor.from_pretrained(name, do_image_splitting=False)  # it would encode the photo 13 times
     for part in (processor, T.AutoModelForImageTextToText.from_pretrained(name)):
