@@ -10,8 +10,9 @@ from fakes import fake_vqa, noise
 
 from dietcoke_nb import InputError, Result
 from dietcoke_nb.app.assistant import read_toml
+from dietcoke_nb.data.datasets import read_questions
 from dietcoke_nb.evaluation import METRICS, Gold, soft_accuracy, vqa_accuracy
-from dietcoke_nb.runs.outputs import open_run, write_submission
+from dietcoke_nb.runs.outputs import Run, benchmark_of, open_run, write_submission
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import analyse, score
 from dietcoke_nb.support.values import Candidate
@@ -125,6 +126,16 @@ def test_a_run_is_scored_and_submitted_in_the_benchmarks_spelling(tmp_path, kind
     assert (found.score.metric, found.score.overall.score, score(out, gold).overall.score) == (kind, 100, 100)
     assert all(list(marks.values()) == [1] for marks in found.marks.values()) and len(found.marks) == 4
     assert list(found.run.answers.values()) == [said]
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("okvqa/dev_questions", "okvqa"), ("okvqa/dev_lavis", "okvqa"), ("formats/vqav2_questions_first100", "vqa")],
+)
+def test_okvqas_questions_are_told_from_vqas(data, file, name):
+    asked = read_questions(data / f"{file}.json")
+    made = Run(data, {}, list, manifest={"data": asked.kind}, questions={item.id: item for item in asked.items})
+    assert benchmark_of(made) == name
 
 
 def test_predictions_and_choices_are_not_respelled(tmp_path):

@@ -211,7 +211,7 @@ def write_outputs(files: Mapping[Path, bytes], openings: Sequence[bytes], inputs
 def benchmark_of(run: Run) -> str:
     "The benchmark whose own files the run was made on, or 'own'."
     kind: str = run.manifest.get("data", "own")
-    if kind == "vqa" and all(key[-1] == "5" and key[:-1].zfill(12) in name for key, name in run.images.items()):
+    if kind == "vqa" and all(key[-1] >= "5" and key[:-1].zfill(12) in name for key, name in run.images.items()):
         return "okvqa"
     return kind
 
