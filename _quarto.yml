@@ -38,6 +38,7 @@ website:
           - 06_ensemble.ipynb
           - 07_evaluation.ipynb
           - 08a_evidence.ipynb
+          - 08b_doubt.ipynb
           - 09_documents.ipynb
       - section: Guides
         contents:

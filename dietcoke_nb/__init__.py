@@ -8,7 +8,6 @@ from .app.assistant import explore, load
 from .data.photos import load_photo, sample_photo
 from .memory import Memory
 from .runs._pipeline import VQA
-from .support import _old_names
 from .support._calls import call
 from .support._each import each
 from .support.protocols import Models
@@ -19,13 +18,11 @@ from .support.values import DietCokeError, InputError, ModelError, Photo, Questi
 if TYPE_CHECKING:
     from .views.browser import browse
 
-_old_names.install()
-
 
 def __getattr__(name: str) -> Any:
     if name == "browse":  # it imports Jupyter, which the command line should not wait for
         return import_module(".views.browser", __name__).browse
-    return _old_names.moved_module(name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 try:

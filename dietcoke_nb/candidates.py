@@ -17,18 +17,16 @@ import numpy as np
 
 from .captions import guided_captions
 from .knowledge import know
-from .support._calls import call, fitted
+from .support._calls import call, fits, fitted
 from .support._each import each, stage
-from .support._replies import STOPS, answer_has_ended, clean_answer, named_choice, whole_reply
+from .support._replies import ANSWER_TOKENS, STOPS, answer_has_ended, clean_answer, named_choice, whole_reply
 from .support._templates import Template, context_of
 from dietcoke_nb.support.protocols import (
-    AnswerScorer,
     Generator,
     Models,
-    ReplyScorer,
+    Reply,
     Request,
-    can_score,
-    offers,
+    can,
 )
 from .support.settings import Settings
 from .support.values import Candidate, Context, Example, Prompt, Question, Scene
@@ -71,13 +69,16 @@ def candidate_prompt(
 # %% ../nbs/03_candidates.ipynb #0c39421a
 def complete_prompt(prompt: str, choices: Sequence[str], model: Generator, settings: Settings) -> tuple[str, str]:
     "The answer to `prompt`, and the raw reply. If there are `choices`, the answer is one of them, or empty."
-    if choices and can_score(model):
-        logp = each(lambda choice: call(model, "score", (prompt, " " + choice)), choices)
+    logp = each(lambda choice: call(model, "score", (prompt, " " + choice)), choices)
+    if choices and None not in logp:
         best = choices[int(np.argmax(logp))]
         return best, " " + best
 
     def ask(max_tokens: int) -> Any:
-        return call(model, "generate", Request(prompt, max_tokens, STOPS[settings.cutting]))
+        request = Request(prompt, max_tokens, STOPS[settings.cutting])
+        if max_tokens > ANSWER_TOKENS and not fits(model, request):
+            return Reply("", complete=False)
+        return call(model, "generate", request)
 
     raw = whole_reply(ask, lambda text: not choices and answer_has_ended(text, settings.cutting))
     if choices:
@@ -95,7 +96,7 @@ def answer_prompt(context: Context, prompt: Prompt, model: Generator, settings: 
 def answer_from(context: Context, model: Generator, settings: Settings) -> Candidate:
     "The candidate that `context` leads to, by Table 4."
     build = partial(candidate_prompt, question=context.scene.question, settings=settings)
-    prompt = fitted(model, build, context.sentences, context.scene.pairs, settings.answer_tokens)
+    prompt = fitted(model, build, context.sentences, context.scene.pairs, ANSWER_TOKENS)
     return answer_prompt(context, prompt, model, settings)
 
 # %% ../nbs/03_candidates.ipynb #5561fb2b
@@ -153,18 +154,18 @@ _LETTER_REPLY = Template("letter_reply", " Answer: {answer}")
 
 def asks_by_letter(question: Question, vlm: object, settings: Settings) -> bool:
     "Whether the vision-language model is to pick a letter."
-    return settings.by_letter and 0 < len(question.choices) <= 26 and offers(vlm, ReplyScorer)
+    return settings.by_letter and 0 < len(question.choices) <= 26 and can(vlm, "score_replies")
 
 
 @stage("Looking at the photo")
-def seen_likelihood(question: Question, answer: str, vlm: object, settings: Settings) -> float:
-    "The vision-language model's log p(answer | photo, question)."
-    if not asks_by_letter(question, vlm, settings):
-        return float(call(vlm, "score_answers", (question, answer)))
-    listed = "".join(f"{ascii_uppercase[i]}. {choice}\n" for i, choice in enumerate(question.choices))
-    prompt = _LETTERS.fill(settings.prompts, question=question.text, choices=listed)
-    reply = _LETTER_REPLY.fill(settings.prompts, answer=ascii_uppercase[question.choices.index(answer)])
-    return float(call(vlm, "score_replies", (question.photo, prompt.text, reply.text)))
+def seen_likelihood(question: Question, answer: str, vlm: object, settings: Settings) -> Any:
+    "The vision-language model's log p(answer | photo, question), or `None` if it gives none."
+    if asks_by_letter(question, vlm, settings):
+        listed = "".join(f"{ascii_uppercase[i]}. {choice}\n" for i, choice in enumerate(question.choices))
+        prompt = _LETTERS.fill(settings.prompts, question=question.text, choices=listed)
+        reply = _LETTER_REPLY.fill(settings.prompts, answer=ascii_uppercase[question.choices.index(answer)])
+        return call(vlm, "score_replies", (question.photo, prompt.text, reply.text))
+    return call(vlm, "score_answers", (question, answer))
 
 
 class Direct:
@@ -178,7 +179,7 @@ class Direct:
         raw = call(vlm, "answer", question)
         if not question.choices:
             return Candidate(self.name, clean_answer(raw, settings.cutting), raw)
-        if not offers(vlm, AnswerScorer):
-            return Candidate(self.name, named_choice(raw, question.choices), raw)
         logp = each(lambda choice: seen_likelihood(question, choice, vlm, settings), question.choices)
+        if None in logp:
+            return Candidate(self.name, named_choice(raw, question.choices), raw)
         return Candidate(self.name, question.choices[int(np.argmax(logp))], raw)

@@ -20,16 +20,11 @@ from .support._templates import Template
 from .support._words import find_phrases, is_plural
 from dietcoke_nb.support.protocols import (
     Captioner,
-    Describer,
     Generator,
-    Matcher,
     Models,
-    PatchTracer,
     Request,
     Trace,
     View,
-    can_trace,
-    offers,
 )
 from .support.settings import Settings
 from .support.values import Array, Example, Photo, Question, Scene
@@ -67,10 +62,8 @@ def draw_caption(photo: Photo, relevance: Array | None, seed: int, captioner: Ca
     patches = None if relevance is None else sample_patches(relevance, settings.patches, seed)
     view = View(photo, patches, seed + 1)
     caption: str = call(captioner, "caption", view)
-    if settings.match_threshold and offers(captioner, Matcher):
-        match = call(captioner, "match", (view, caption))
-        if match < settings.match_threshold:
-            return ""
+    if settings.match_threshold and call(captioner, "match", (view, caption)) < settings.match_threshold:
+        return ""
     return caption
 
 # %% ../nbs/01_captions.ipynb #2f23362a
@@ -78,8 +71,8 @@ def draw_caption(photo: Photo, relevance: Array | None, seed: int, captioner: Ca
 def guided_captions(question: Question, captioner: Captioner, settings: Settings) -> Scene:
     "The question, with captions of the patches that it is about."
     relevance, rows = None, []
-    if can_trace(captioner, PatchTracer):
-        relevance = patch_relevance(call(captioner, "trace_patches", question)).round(6)
+    if trace := call(captioner, "trace_patches", question):
+        relevance = patch_relevance(trace).round(6)
         rows = relevance.tolist()
 
     captions: list[str] = []
@@ -172,7 +165,7 @@ def presence_pair(caption: str, thing: str, present: bool = True) -> Example:
 
 # %% ../nbs/01_captions.ipynb #bac51bb7
 def _scene_pairs(captions: Sequence[str], writer: Generator, settings: Settings) -> tuple[Example, ...]:
-    answers = extract_answers(captions, settings.tagger)
+    answers = extract_answers(captions)
     source = {example.answer: example.caption for example in answers}
     if settings.writer_prompt == "img2llm":  # its own writer reads all the captions at once
         answers = [replace(example, caption=" ".join(captions)) for example in answers]
@@ -180,9 +173,7 @@ def _scene_pairs(captions: Sequence[str], writer: Generator, settings: Settings)
 
     yes: list[Example] = []
     for answer, caption in source.items():
-        if len(yes) + len(written) < settings.pairs and find_phrases(caption, settings.tagger)[answer].startswith(
-            "noun"
-        ):
+        if len(yes) + len(written) < settings.pairs and find_phrases(caption)[answer].startswith("noun"):
             yes.append(presence_pair(caption, answer))
     return (*yes, *(replace(pair, caption=source[pair.answer]) for pair in written))
 
@@ -203,12 +194,11 @@ def choose_captions(captions: Sequence[str], answers: Sequence[Example], count: 
 def look(scene: Scene, models: Models, settings: Settings) -> Scene:
     "`scene`, with captions and QA pairs."
     captioner = models.need("captioner")
-    if offers(captioner, Describer):
-        seen = call(captioner, "describe", scene.question, settings.seed)
-    else:
+    seen = call(captioner, "describe", scene.question, settings.seed)
+    if seen is None:
         seen = guided_captions(scene.question, captioner, settings)
         if settings.pairs:
             seen = replace(seen, pairs=_scene_pairs(seen.captions, models.need("writer"), settings))
-    commonest = extract_answers(seen.captions, settings.tagger)[:30]
+    commonest = extract_answers(seen.captions)[:30]
     captions = choose_captions(seen.captions, commonest, settings.captions)
     return replace(scene, captions=captions, pairs=seen.pairs[: settings.pairs], patch_relevance=seen.patch_relevance)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['name_subject', 'find_passages', 'Reading', 'read_passage', 'read_documents', 'consult', 'confidence_in', 'overrules',
-           'cite']
+           'cite', 'with_documents']
 
 # %% ../nbs/09_documents.ipynb #54cd55e7
 import re
@@ -13,16 +13,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .attribution import can_attribute, with_mechanistic_rationale
+from .attribution import with_mechanistic_rationale
 from .candidates import answer_prompt
 from .objects import plain_caption
 from .support._calls import call, fitted
 from .support._each import each, stage
-from .support._replies import answer_text, clean_answer
+from .support._replies import ANSWER_TOKENS, answer_text, clean_answer
 from .support._spelling import in_words
 from .support._templates import Template, context_of
 from .support._words import is_a_kind, stems, subject_of
-from .support.protocols import AnswerScorer, Models, Suggester, can_score, offers
+from .support.protocols import Models
 from .support.result import Result
 from .support.settings import Settings
 from .support.values import Candidate, Context, Passage, Prompt, Question, Scene, Source
@@ -36,10 +36,9 @@ def name_subject(question: Question, models: Models, settings: Settings) -> dict
     "Names for what the question is about, each with its share of the vision model's belief."
     subject, vlm = subject_of(question.text), models.need("vlm")
     asked = Question(question.photo, _NAMING.fill(settings.prompts, subject=subject or "object").text)
-    if offers(vlm, Suggester) and offers(vlm, AnswerScorer):
-        replies = list({clean_answer(reply): reply for reply in call(vlm, "suggest", asked)}.values())
-        logp = each(lambda reply: call(vlm, "score_answers", (asked, answer_text(reply))), replies)
-    else:
+    replies = list({clean_answer(reply): reply for reply in call(vlm, "suggest", asked)}.values())
+    logp = each(lambda reply: call(vlm, "score_answers", (asked, answer_text(reply))), replies)
+    if not replies or None in logp:
         replies, logp = [call(vlm, "answer", asked)], [0.0]
 
     shares = np.exp(logp - np.logaddexp.reduce(logp)).tolist()
@@ -112,7 +111,7 @@ def read_passage(question: Question, passage: Passage, name: str, models: Models
         context = context_of(s if s[-1] in ".!?" else s + "." for s in sentences)
         return _READING.fill(settings.prompts, title=title, context=context, name=name, question=question.text)
 
-    prompt = fitted(model, build, passage.sentences, (), settings.answer_tokens)
+    prompt = fitted(model, build, passage.sentences, (), ANSWER_TOKENS)
     quoted = [choice for choice in question.choices if _holds(" ".join([title, *passage.sentences]), choice)]
     if question.choices and not quoted:
         return Reading(passage, Candidate("documents", ""), 0.0)
@@ -124,18 +123,16 @@ def read_passage(question: Question, passage: Passage, name: str, models: Models
         return Reading(passage, found, 0.0)
     if not question.choices:
         found = replace(found, answer=_as_written(found.answer, " ".join([*found.context, title])))
-    if not can_score(model):
-        return Reading(passage, found, 1.0)
     replies = [" " + answer_text(found.raw, settings.cutting), " unknown"]
     said, declined = each(lambda reply: call(model, "score", (prompt.text, reply)), replies)
-    return Reading(passage, found, float(np.exp(said - np.logaddexp(said, declined))))
+    return Reading(passage, found, 1.0 if said is None else float(np.exp(said - np.logaddexp(said, declined))))
 
 # %% ../nbs/09_documents.ipynb #8e79ea05
 _CROWD = 8
 
 
 def read_documents(question: Question, models: Models, settings: Settings) -> list[Reading]:
-    "Name the subject, find its passages, and read the first few."
+    "Name the subject, find its passages, and read the first two."
     names = name_subject(question, models, settings)
     found = find_passages(question, names, models)
 
@@ -144,7 +141,7 @@ def read_documents(question: Question, models: Models, settings: Settings) -> li
         reading = read_passage(question, passage, max(mentioned, key=names.__getitem__, default=""), models, settings)
         return replace(reading, about=_aboutness(passage, names), crowded=len(found) > _CROWD and not passage.photos)
 
-    return each(read, found[: settings.passages])
+    return each(read, found[:2])
 
 
 def consult(question: Question, models: Models, settings: Settings) -> list[Reading]:
@@ -173,7 +170,7 @@ def cite(guess: Result, readings: Sequence[Reading], models: Models, settings: S
 
     def explained(reading: Reading) -> Candidate:
         c = replace(reading.candidate, relevance=(0.0,) * len(reading.candidate.context))
-        if settings.explain and can_attribute(models):
+        if settings.explain:
             c = with_mechanistic_rationale(c, models, settings)
         best = max(range(len(c.context)), key=lambda i: (_holds(c.context[i], c.answer), c.relevance[i]))
         return replace(c, mechanistic_rationale=c.context[best])
@@ -192,3 +189,11 @@ def cite(guess: Result, readings: Sequence[Reading], models: Models, settings: S
         if readings[0].about < readings[0].support:
             doubt = "the passage may be about something else"
     return replace(result, candidates=(*guess.candidates, cited[0]), unsure=bool(doubt), doubt=doubt)
+
+
+def with_documents(question: Question, guess: Result, models: Models, settings: Settings) -> Result:
+    "The documents' answer if they have one that overrules `guess`, and otherwise `guess`."
+    readings = [] if models.documents is None else consult(question, models, settings)
+    if readings and overrules(readings, guess.confidence):
+        return cite(guess, readings, models, settings)
+    return guess

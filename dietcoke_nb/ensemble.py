@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Selector', 'with_automatic_rationale', 'explain', 'shown_rationales', 'fusion_prompt', 'vote', 'by_vote', 'by_chance',
-           'by_writing', 'read_likelihoods', 'by_likelihood', 'by_fusion', 'conclude', 'dietcoke', 'with_explanation']
+           'by_writing', 'read_likelihoods', 'by_likelihood', 'by_fusion', 'conclude', 'may_skip', 'dietcoke',
+           'with_explanation']
 
 # %% ../nbs/06_ensemble.ipynb #16360cd3
 from collections import Counter
@@ -17,12 +18,15 @@ import numpy as np
 from .attribution import with_mechanistic_rationale
 from .candidates import THREE_CONTEXTS, Strategy, complete_prompt, format_pairs, needs_captions
 from .captions import look
+from .documents import with_documents
+from .doubt import with_doubt
 from .support._calls import call, fitted, write_sentences
 from .support._each import each, stage
+from .support._replies import ANSWER_TOKENS
 from .support._sentences import SENTENCE_END, whole_sentences
 from .support._spelling import in_words
 from .support._templates import Template
-from .support.protocols import Generator, Models, Request, Scorer, can_score
+from .support.protocols import Generator, Models, Request
 from .support.result import Result
 from .support.settings import Settings
 from .support.values import Candidate, Chat, Example, Exchange, Question, Scene, Verdict
@@ -53,7 +57,7 @@ def with_automatic_rationale(scene: Scene, candidate: Candidate, model: Generato
 
     chat = fitted(model, build, candidate.context, scene.pairs, settings.rationale_tokens)
     seed = scene.question.seed(settings.seed, "rationale", candidate.strategy)
-    request = Request(chat, settings.rationale_tokens, SENTENCE_END, seed, settings.temperature, settings.top_k)
+    request = Request(chat, settings.rationale_tokens, SENTENCE_END, seed, settings.temperature)
     sentences, reply = write_sentences(model, request, settings.drop_refusals)
     if not sentences:  # even a refusal says more than nothing
         sentences = whole_sentences(reply)
@@ -134,21 +138,21 @@ def by_writing(scene: Scene, candidates: Sequence[Candidate], models: Models, se
     answers = [c.answer for c in candidates if c.answer]
     reasons = [shown_rationales(c, question, settings) for c in candidates if c.answer]
     build = partial(fusion_prompt, question=question.text, answers=answers, settings=settings)
-    prompt = fitted(judge, build, reasons, scene.pairs, settings.answer_tokens)
+    prompt = fitted(judge, build, reasons, scene.pairs, ANSWER_TOKENS)
 
     choices: Sequence[str] = question.choices
-    if choices and answers and can_score(judge):
+    if choices and answers:
         choices = list(dict.fromkeys(answers))
     answer, raw = complete_prompt(prompt, choices, judge, settings)
     return Verdict(answer or vote(answers), raw, exchanges=(Exchange("fusion", prompt, raw),))
 
 # %% ../nbs/06_ensemble.ipynb #9b6c6537
 @stage("Choosing")
-def read_likelihoods(answer: str, candidates: Sequence[Candidate], model: Scorer) -> dict[str, float]:
-    "log p(answer | prompt), for each strategy that has a prompt."
+def read_likelihoods(answer: str, candidates: Sequence[Candidate], model: object) -> dict[str, float]:
+    "log p(answer | prompt), for each strategy that has a prompt. There is none if the model cannot score."
     prompts = {c.strategy: c.prompt.text for c in candidates if c.prompt}
     logp = each(lambda prompt: call(model, "score", (prompt, f" {answer}\n")), prompts.values())
-    return dict(zip(prompts, logp, strict=True))
+    return {} if None in logp else dict(zip(prompts, logp, strict=True))
 
 
 def by_likelihood(scene: Scene, candidates: Sequence[Candidate], models: Models, settings: Settings) -> Verdict:
@@ -159,6 +163,8 @@ def by_likelihood(scene: Scene, candidates: Sequence[Candidate], models: Models,
     if len(set(answers)) < 2:
         return by_vote(scene, candidates, models, settings)
     read = each(lambda answer: read_likelihoods(answer, candidates, models.need("answerer")), answers)
+    if not any(read):
+        return by_writing(scene, candidates, models, settings)
     best = int(np.argmax([sum(logp.values()) for logp in read]))
     return Verdict([c.answer for c in candidates if c.answer][best])
 
@@ -167,8 +173,7 @@ def by_fusion(scene: Scene, candidates: Sequence[Candidate], models: Models, set
     "DietCoke's choice, by whichever `judge` the settings name. One candidate needs none."
     if len(candidates) == 1:
         return by_vote(scene, candidates, models, settings)
-    must_read = settings.judge == "writing" or settings.rationales != "both"  # Table 3 is about what it reads
-    if not must_read and can_score(models.answerer) and any(c.prompt for c in candidates):
+    if settings.judge == "likelihood" and settings.rationales == "both":  # Table 3 is about what the judge reads
         return by_likelihood(scene, candidates, models, settings)
     return by_writing(scene, candidates, models, settings)
 
@@ -193,6 +198,7 @@ def conclude(scene: Scene, candidates: Sequence[Candidate], verdict: Verdict, se
         candidates=tuple(replace(c, relevance=c.relevance or (0.0,) * len(c.context)) for c in candidates),
         options=verdict.options,
         confidence=verdict.options[0].probability if verdict.options else None,
+        confidence_kind=verdict.confidence_kind if verdict.options else "",
         memory=scene.recall,
         exchanges=verdict.exchanges,
         settings=settings.to_dict(),
@@ -200,6 +206,11 @@ def conclude(scene: Scene, candidates: Sequence[Candidate], verdict: Verdict, se
     )
 
 # %% ../nbs/06_ensemble.ipynb #67fe71c8
+def may_skip(candidates: Sequence[Candidate], settings: Settings) -> bool:
+    "Whether several candidates agree, and `skip_agreed` lets that settle it."
+    return settings.skip_agreed and len(candidates) > 1 and len({c.answer for c in candidates}) == 1
+
+
 def dietcoke(
     scene: Scene,
     models: Models,
@@ -212,12 +223,14 @@ def dietcoke(
         scene = look(scene, models, settings)  # chapter 1
     candidates = each(lambda strategy: strategy.answer(scene, models, settings), strategies)  # chapters 2 and 3
 
-    if settings.skip_agreed and len(candidates) > 1 and len({c.answer for c in candidates}) == 1:
-        return conclude(scene, candidates, Verdict(candidates[0].answer), settings)
-    if settings.explain:
+    if may_skip(candidates, settings):
+        select = by_vote
+    elif settings.explain:
         candidates = each(lambda candidate: explain(scene, candidate, models, settings), candidates)  # chapters 4 and 6
 
-    return conclude(scene, candidates, select(scene, candidates, models, settings), settings)
+    result = conclude(scene, candidates, select(scene, candidates, models, settings), settings)
+    result = with_doubt(scene.question, result, models, settings)  # chapter 8b
+    return with_documents(scene.question, result, models, settings)  # chapter 9
 
 # %% ../nbs/06_ensemble.ipynb #36767abf
 _APPENDIX_E = Template(

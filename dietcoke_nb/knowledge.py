@@ -51,7 +51,7 @@ def know(scene: Scene, form: Form, model: Generator, settings: Settings) -> Cont
     build = partial(knowledge_chat, question=scene.question.text, form=form, settings=settings)
     chat = fitted(model, build, scene.captions, scene.pairs, tokens)
     seed = scene.question.seed(settings.seed, form)
-    request = Request(chat, tokens, stop, seed, settings.temperature, settings.top_k)
+    request = Request(chat, tokens, stop, seed, settings.temperature)
 
     sentences, reply = write_sentences(model, request, settings.drop_refusals)
     if not sentences:

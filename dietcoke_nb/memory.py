@@ -13,14 +13,18 @@ from typing import Literal
 import numpy as np
 
 from .captions import look
+from .documents import with_documents
+from .doubt import with_doubt
+from .ensemble import conclude, explain
 from .objects import FromObjects, find_regions, plain_caption, region_examples
 from .support._calls import call
 from .support._each import each, stage
 from .support._replies import clean_answer
 from .support._store import ExampleStore
 from .support.protocols import Models
+from .support.result import Result
 from .support.settings import Settings
-from .support.values import MAX_QUESTION_CHARS, Array, Candidate, Question, Recall, Scene
+from .support.values import MAX_QUESTION_CHARS, Array, Example, Question, Recall, Scene, Verdict
 
 Mode = Literal["positive", "negative"]
 
@@ -100,12 +104,25 @@ class Memory(ExampleStore):
         return replace(seen, mode=mode, examples=tuple(self.examples[row] for row in rows))
 
 # %% ../nbs/05b_memory.ipynb #02648f78
-def oad_promoter(questions: Sequence[Question], memory: Memory, models: Models, settings: Settings) -> list[Candidate]:
+def oad_promoter(
+    questions: Sequence[Question],
+    memory: Memory,
+    models: Models,
+    settings: Settings,
+    shots: Sequence[Example] = (),
+    recalls: Sequence[Recall] = (),
+) -> list[Result]:
     "Describe each photo's objects, select examples from `memory`, and answer."
-    observations = each(lambda question: observe_question(question, models, settings), questions)  # OEG
+    if not recalls:
+        observations = each(lambda question: observe_question(question, models, settings), questions)  # OEG
+        recalls = [memory.recall(seen, settings.memory_examples) for seen in observations]  # MKA: Eq. 1 and Eq. 2
 
-    scenes = []
-    for question, observation in zip(questions, observations, strict=True):  # MKA: Eq. 1 and Eq. 2
-        scenes.append(Scene(question, recall=memory.recall(observation, settings.memory_examples)))
+    def answer(scene: Scene) -> Result:
+        candidate = FromObjects().answer(scene, models, settings)  # the OAD prompt
+        if settings.explain:
+            candidate = explain(scene, candidate, models, settings)  # chapter 6
+        result = conclude(scene, [candidate], Verdict(candidate.answer), settings)
+        result = with_doubt(scene.question, result, models, settings)  # chapter 8b
+        return with_documents(scene.question, result, models, settings)  # chapter 9
 
-    return each(lambda scene: FromObjects().answer(scene, models, settings), scenes)  # the OAD prompt
+    return each(answer, [Scene(q, recall=r, shots=tuple(shots)) for q, r in zip(questions, recalls, strict=True)])

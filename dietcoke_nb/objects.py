@@ -15,6 +15,7 @@ from .candidates import answer_prompt, format_pairs, question_fields
 from .captions import collect_pairs, presence_pair
 from .support._calls import call, fitted
 from .support._each import each, stage
+from .support._replies import ANSWER_TOKENS
 from .support._sentences import as_sentence
 from .support._templates import Template, context_of
 from .support._words import find_phrases
@@ -91,11 +92,8 @@ def region_examples(regions: Sequence[Region], models: Models, settings: Setting
     "For each region, (caption, question, answer) examples."
 
     def examples(i: int) -> list[Example]:
-        answers = attribute_answers(regions[i], settings.tagger)
-        pairs = collect_pairs(answers, max(1, settings.region_examples - 1), models.need("writer"), settings)
-        if len(pairs) < settings.region_examples:
-            pairs.insert(0, _yes_or_no(regions, i))
-        return pairs
+        pairs = collect_pairs(attribute_answers(regions[i]), 1, models.need("writer"), settings)
+        return [_yes_or_no(regions, i), *pairs]
 
     return each(examples, range(len(regions)))
 
@@ -156,5 +154,5 @@ class FromObjects:
         own = () if scene.shots and not settings.oeg else recall.objects
         model = models.need("answerer")
         build = partial(oad_prompt, recall.caption, question=scene.question, settings=settings)
-        prompt = fitted(model, build, own, recall.examples + scene.shots, settings.answer_tokens)
+        prompt = fitted(model, build, own, recall.examples + scene.shots, ANSWER_TOKENS)
         return answer_prompt(Context(scene, self.name, prompt.sentences), prompt, model, settings)

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dietcoke_nb import VQA, Models, Settings
+from dietcoke_nb.app.presets import PRESETS
 from dietcoke_nb.support.protocols import Reply, Trace
 from dietcoke_nb.support.values import Region
 
@@ -93,8 +94,13 @@ class Fake:
 def fake_vqa(method="dietcoke", *, model=None, cache=False, memory=None, **settings):
     roles = ["captioner", "writer", "answerer", "explainer", "vlm", "detector", "probe", "captioner2", "captioner3"]
     models = Models(**dict.fromkeys(roles, model or Fake()))
-    base = Settings(check_pairs=False, tagger="pattern")
+    base = Settings(**PRESETS["small"].settings, check_pairs=False, judge="writing", restate_caption=False)
     return VQA(models, base, cache=cache, memory=memory).change(method, **settings)
+
+
+def fake_default(model=None, method="standard", **settings):
+    """The default preset's settings, on one stand-in."""
+    return VQA(fake_vqa(model=model).models, Settings(check_pairs=False)).change(method, **settings)
 
 
 def noise(seed, size=16):

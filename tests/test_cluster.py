@@ -29,6 +29,7 @@ run(vqa, folder / "quiz.csv", out=folder / "ray", workers=2, batch_size=3)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.cpu_count() < 2, reason="two workers need two cores")
 def test_two_workers_equal_a_serial_run_even_if_one_is_killed(tmp_path):
     quiz = write_quiz(tmp_path, 20, photos=15)

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from fakes import Fake, fake_vqa, noise, write_quiz
+from fakes import Fake, fake_default, noise, write_quiz
 from fpdf import FPDF
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dietcoke_nb as dc
-from dietcoke_nb.app.presets import PRESETS
 from dietcoke_nb.data import _index
 from dietcoke_nb.data._index import Documents
 from dietcoke_nb.data._passages import markdown_blocks, prose_passages, text_blocks
@@ -61,7 +60,7 @@ class Reader(Fake):
 
 
 def reading(*paths, method="standard", **changes):
-    vqa = fake_vqa(model=Reader(), **PRESETS["standard"].settings | {"method": method} | changes)
+    vqa = fake_default(Reader(), method, **changes)
     vqa.models = replace(vqa.models, documents=Documents(paths))
     return vqa
 
@@ -114,7 +113,7 @@ def test_a_passage_outweighs_any_method_and_one_that_does_not_answer_changes_not
 
 @pytest.mark.parametrize(("others", "guess_odds", "cited"), [(3, 9, True), (12, 9, False), (12, -9, True)])
 def test_one_passage_in_a_crowd_overrules_only_a_weak_guess(others, guess_odds, cited, tmp_path, monkeypatch):
-    monkeypatch.setattr("dietcoke_nb.runs._methods.calibration_basis", lambda *_: "")
+    monkeypatch.setattr("dietcoke_nb.doubt.calibration_basis", lambda *_: "")
     lines = [f"The vehicle, a bus, has seat {chr(97 + i) * 3} and a long grey rubber floor." for i in range(others)]
     (tmp_path / "a.txt").write_text("\n\n".join([BUS, *lines]))
     vqa = reading(tmp_path, calibration=(guess_odds, 0, 0), calibrated_for="")

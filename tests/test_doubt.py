@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fakes import Fake, fake_vqa, noise, write_quiz
+from fakes import Fake, fake_default, noise, write_quiz
 
 import dietcoke_nb as dc
 from dietcoke_nb.app import cli as commands
 from dietcoke_nb.app.presets import PRESETS
-from dietcoke_nb.runs._methods import calibration_basis
+from dietcoke_nb.doubt import calibration_basis
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support._words import premises
 from dietcoke_nb.support.protocols import Trace
@@ -25,7 +25,7 @@ class NoDogs(Fake):
 
 
 def standard(model=None, **changes):
-    return fake_vqa(model=model or NoDogs(), **PRESETS["standard"].settings | {"method": "standard"} | changes)
+    return fake_default(model or NoDogs(), **changes)
 
 
 @pytest.mark.parametrize(

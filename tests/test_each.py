@@ -1,17 +1,23 @@
 """Stages are written for one question, and still reach the models in batches."""
 
+import sys
 import traceback
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from fakes import Fake, fake_vqa, noise
+from fakes import Fake, fake_vqa, noise, write_quiz
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dietcoke_nb as dc
 from dietcoke_nb import attribution, captions
+from dietcoke_nb.ensemble import dietcoke
+from dietcoke_nb.evidence import standard
 from dietcoke_nb.memory import oad_promoter
+from dietcoke_nb.runs._methods import ROLES
+from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support.protocols import Trace
 
 QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?") for n in range(16)]
@@ -74,7 +80,30 @@ def test_an_edited_equation_takes_effect_in_spite_of_the_cache(tmp_path, monkeyp
     assert after.candidates[0].relevance != before.candidates[0].relevance
 
 
-def test_the_chapters_oad_is_the_librarys():
-    vqa = fake_vqa("oad", explain=False)
-    ours = oad_promoter(QUESTIONS, dc.Memory(), vqa.models, vqa.settings)
-    assert [c.prompt for c in ours] == [result.candidates[0].prompt for result in vqa.ask_many(QUESTIONS)]
+@pytest.mark.parametrize("in_a_run", [False, True])
+@pytest.mark.parametrize(
+    ("method", "function"), [("standard", standard), ("dietcoke", dietcoke), ("oad", oad_promoter)]
+)
+def test_load_runs_the_function_that_the_chapter_shows(method, function, in_a_run, tmp_path, monkeypatch):
+    chapter, through = sys.modules[function.__module__], []
+
+    def with_doubt(question, result, models, settings):
+        through.append(sys._getframe(1).f_code.co_qualname.partition(".")[0])
+        return replace(result, doubt="passed through")
+
+    monkeypatch.setattr(chapter, "with_doubt", with_doubt)
+    vqa = dc.load(method=method, **dict.fromkeys(ROLES, Fake()))
+    if in_a_run:
+        [result] = run(vqa, write_quiz(tmp_path, 1), out=tmp_path / "run", progress=False).results()
+    else:
+        result = vqa.ask(noise(0), "What?")
+    assert through == [function.__name__] and result.doubt == "passed through"
+
+
+def test_the_default_settings_are_the_default_pipelines():
+    assert dc.load().settings == dc.Settings()
+
+
+def test_oad_refuses_strategies_that_it_would_not_run():
+    with pytest.raises(dc.InputError, match="has one strategy"):
+        dc.load(method="oad", strategies=["oad", "captions"])

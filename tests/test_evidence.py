@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from fakes import Fake, fake_vqa, noise
+from fakes import Fake, fake_default, fake_vqa, noise
 
 import dietcoke_nb as dc
 from dietcoke_nb.app import cli as commands
@@ -12,18 +12,17 @@ from dietcoke_nb.app.presets import PRESETS
 QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?", id=str(n)) for n in range(12)]
 
 
-def test_combined_holds_every_candidate_and_explains_every_answer():
+def test_combined_holds_and_explains_every_candidate():
     results = fake_vqa("combined").ask_many(QUESTIONS)
     for result in results:
         assert {"captions", "short", "long", "oad", "direct"} < {c.strategy for c in result.candidates}
         assert {c.answer for c in result.candidates} <= {option.answer for option in result.options}
         assert sum(option.probability for option in result.options) == pytest.approx(1)
         assert (result.answer, result.confidence) == (result.options[0].answer, result.options[0].probability)
-        reasons = result.chosen or next(c for c in result.candidates if c.answer == result.answer and c.context)
-        assert reasons.answer == result.answer
-        assert reasons.automatic_rationale and reasons.mechanistic_rationale in reasons.context
+        assert all(
+            c.automatic_rationale and c.mechanistic_rationale in c.context for c in result.candidates if c.context
+        )
         assert dc.Result.from_json(result.to_json()) == result
-    assert {result.chosen is None for result in results} == {True, False}
 
 
 def test_a_batch_gives_what_single_questions_give():
@@ -58,7 +57,7 @@ def test_silence_gives_no_answer_and_no_confidence():
 
 
 def standard(model=None, **changes):
-    return fake_vqa(model=model, **PRESETS["standard"].settings | {"method": "standard"} | changes)
+    return fake_default(model, **changes)
 
 
 def test_the_default_explains_the_winner_alone_and_answers_first():
@@ -67,6 +66,7 @@ def test_the_default_explains_the_winner_alone_and_answers_first():
     for result in results:
         [explained] = [c for c in (*result.candidates, result.chosen) if c and c.automatic_rationale]
         assert explained.answer == result.answer and explained.mechanistic_rationale in explained.context
+    assert {result.chosen is None for result in results} == {True, False}
     assert any(c and c.attribution == "gradcam" for r in results for c in (*r.candidates, r.chosen))
 
     model, early = Fake(), []

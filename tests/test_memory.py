@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from fakes import Fake, fake_vqa, noise
@@ -20,14 +18,13 @@ def test_selection_equals_a_full_sort(seed, rows, n, mode):
     assert select_examples(F, f, mode, n, exclude) == ranked[:n]
 
 
-def test_growing_never_copies_the_store():
-    memory, block = Memory(), unit(np.random.default_rng(0).normal(size=(100, 2000)))
-    tracemalloc.start()
-    for photo in range(40):
-        memory.add(str(photo), [Example("c", "q", "a")] * 100, block)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < memory.features.nbytes / 20 and np.array_equal(memory.features[-100:], memory.features[:100])
+def test_growing_keeps_every_row_and_seldom_copies_them():
+    memory, blocks, copies = Memory(), unit(np.random.default_rng(0).normal(size=(200, 3, 8))), 0
+    for photo, block in enumerate(blocks):
+        before = memory.features
+        memory.add(str(photo), [Example("c", "q", "a")] * 3, block)
+        copies += not np.shares_memory(before, memory.features)
+    assert copies <= 8 and np.array_equal(memory.features, blocks.reshape(600, 8))
 
 
 def test_a_memory_file_carries_over_and_refuses_another_model(tmp_path):

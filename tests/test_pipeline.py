@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dietcoke_nb as dc
-from dietcoke_nb.candidates import propose
-from dietcoke_nb.knowledge import write_knowledge
+from dietcoke_nb.candidates import answer_from
+from dietcoke_nb.knowledge import know
 from dietcoke_nb.support._replies import clean_answer
 from dietcoke_nb.support._sentences import whole_sentences
 from dietcoke_nb.support.protocols import Reply
@@ -62,12 +62,10 @@ class Scripted:
 def test_knowledge_is_retried_when_cut_off_or_refused_and_then_falls_back():
     scene = Scene(QUESTIONS[0], ("A cup.",))
     model = Scripted(Reply("Coffee is a", False), Reply("I'm sorry, no. However"), Reply("Coffee is hot. It"))
-    assert write_knowledge([scene], "short", model, dc.Settings())[0].sentences == ("Coffee is hot.",)
+    assert know(scene, "short", model, dc.Settings()).sentences == ("Coffee is hot.",)
     assert [r.max_tokens for r in model.requests] == [48, 96, 96] and model.requests[1].seed != model.requests[2].seed
     with pytest.warns(UserWarning, match="no usable long knowledge"):
-        assert write_knowledge([scene], "long", Scripted(Reply("and", False)), dc.Settings())[0].sentences == (
-            "A cup.",
-        )
+        assert know(scene, "long", Scripted(Reply("and", False)), dc.Settings()).sentences == ("A cup.",)
 
 
 def test_caption_retries_are_bounded():
@@ -84,7 +82,8 @@ def test_every_method_gives_the_documented_json(method):
     assert ("memory" in record) == (method in ("oad", "combined"))
     for c in record["candidates"]:
         assert len(c["relevance"]) == len(c["context"])
-        assert c["strategy"] == "direct" or (c["mechanistic_rationale"] in c["context"] and c["automatic_rationale"])
+        if c["strategy"] != "direct" and METHODS[method]["function"] != "standard":  # which explains only its winner
+            assert c["mechanistic_rationale"] in c["context"] and c["automatic_rationale"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -96,7 +95,7 @@ def test_multiple_choice_returns_a_choice(method):
 
 def test_a_model_that_cannot_score_is_matched_to_the_nearest_choice():
     scene = Scene(dc.Question(QUESTIONS[0].photo, "What?", ("tea", "Coffee")))
-    assert propose([Context(scene, "x", ("A cup.",))], Scripted(Reply(" a coffe")), dc.Settings())[0].answer == "Coffee"
+    assert answer_from(Context(scene, "x", ("A cup.",)), Scripted(Reply(" a coffe")), dc.Settings()).answer == "Coffee"
 
 
 def test_results_depend_on_the_seed_but_not_on_batch_or_order():
@@ -120,10 +119,8 @@ def test_skip_agreed_skips_only_when_candidates_agree():
     class Says:
         name: str
 
-        def propose(self, scenes, models, settings):
-            return [
-                Candidate(self.name, "cup" if "0" in s.question.text else self.name, context=s.captions) for s in scenes
-            ]
+        def answer(self, scene, models, settings):
+            return Candidate(self.name, "cup" if "0" in scene.question.text else self.name, context=scene.captions)
 
     agreed, split = fake_vqa(strategies=(Says("x"), Says("y")), skip_agreed=True).ask_many(QUESTIONS[:2])
     assert agreed.answer == "cup" and not agreed.exchanges and not agreed.candidates[0].automatic_rationale
@@ -159,11 +156,8 @@ def test_the_cache_honours_xdg_and_survives_damage(tmp_path, monkeypatch):
     file = tmp_path / "dietcoke-nb" / "calls-v1.sqlite"
     assert sqlite3.connect(file).execute("SELECT count(*) FROM calls").fetchone()[0] > 50
     file.write_bytes(b"rubbish" * 100)
-    with pytest.warns(UserWarning, match="cache was damaged"):
+    with pytest.warns(UserWarning, match="without the cache .*sqlite, which may be deleted"):
         assert fake_vqa(cache=True).ask_many(QUESTIONS) == expected
-    assert file.with_suffix(".damaged").read_bytes() == b"rubbish" * 100
-    fake_vqa(model=(model := Fake()), cache=True).ask_many(QUESTIONS)
-    assert {method for method, _ in model.calls} == {"trace"}
     with pytest.warns(UserWarning, match="without the cache"):
         assert fake_vqa(cache=file).ask_many(QUESTIONS) == expected
 

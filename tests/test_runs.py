@@ -216,7 +216,7 @@ sizes = []
 def answer(questions):
     sizes.append(int(open("/proc/self/statm").read().split()[1]) * 4096)
     return ["cup. " + "x" * 1000 + q.text for q in questions]
-vqa = VQA(Models(vlm=types.SimpleNamespace(answer=answer)), Settings(strategies="direct"))
+vqa = VQA(Models(vlm=types.SimpleNamespace(answer=answer)), Settings()).change("direct")
 done = run(vqa, sys.argv[1], out=sys.argv[2], batch_size=250, progress=False)
 print(len(done.answers), sizes[-1] - sizes[10])
 """

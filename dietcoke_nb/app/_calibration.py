@@ -17,12 +17,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from ..data.gold import GoldSet
+from ..doubt import calibration_basis, chance, confidence_terms
 from ..evaluation import estimate
-from ..evidence import chance, confidence_terms, weigh
-from ..runs._methods import calibration_basis
+from ..evidence import weigh
 from ..runs.outputs import Run, write_outputs
 from ..runs.scoring import paired
-from ..support._old_names import ADDED_SETTINGS
 from ..support.settings import Calibration, Settings
 from ..support.values import InputError, Option
 
@@ -107,7 +106,7 @@ def calibrate(runs: Sequence[Run], gold: GoldSet, out: str | Path, metric: str |
     cases, plans = _cases(runs, gold, metric), [run.manifest.get("plan", {}) for run in runs]
     if any("models" not in plan for plan in plans):
         raise InputError("calibrating needs run folders, with their run.json")
-    made = [(plan["models"], ADDED_SETTINGS | plan["settings"], plan["multiple_choice"]) for plan in plans]
+    made = [(plan["models"], plan["settings"], plan["multiple_choice"]) for plan in plans]
     if len({(calibration_basis(models, settings), choices) for models, settings, choices in made}) > 1:
         raise InputError("these runs differ in their models, strategies, weights or choices; give runs of one kind")
 

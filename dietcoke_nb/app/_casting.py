@@ -12,17 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..runs._methods import pick
-from dietcoke_nb.support.protocols import (
-    Captioner,
-    Describer,
-    Detector,
-    Generator,
-    Models,
-    Probe,
-    Tracer,
-    VisualAnswerer,
-    offers,
-)
+from ..support.protocols import Models
 from ..support.settings import name_of
 from ..support.values import InputError
 
@@ -75,9 +65,9 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"backend": family.get(config.get("model_type", ""), "vlm")}
 
 # %% ../../nbs/app/casting.ipynb #f180d2a5
-_NEEDS: dict[str, tuple[type, ...]] = dict.fromkeys(["writer", "answerer", "explainer"], (Generator,))
-_NEEDS |= {"captioner": (Captioner, Describer), "captioner2": (Captioner,), "captioner3": (Captioner,)}
-_NEEDS |= {"vlm": (VisualAnswerer,), "probe": (Probe,), "detector": (Detector,), "proxy": (Tracer,)}
+_NEEDS = {"vlm": "answer", "probe": "embed", "detector": "detect", "proxy": "trace"}  # a method that the role calls
+_NEEDS |= dict.fromkeys(["writer", "answerer", "explainer"], "generate")
+_NEEDS |= dict.fromkeys(["captioner", "captioner2", "captioner3"], "caption")
 
 
 def _make(role: str, spec: dict[str, Any]) -> Any:
@@ -91,7 +81,7 @@ def _make(role: str, spec: dict[str, Any]) -> Any:
     except TypeError as error:
         cause = f"do not suit the back end '{name_of(backend)}': {error}"
         raise InputError(f"the options for the role '{role}' {cause}") from error
-    if not any(offers(model, protocol) for protocol in _NEEDS[role]):
+    if not (hasattr(model, _NEEDS[role]) or (role == "captioner" and hasattr(model, "describe"))):
         raise InputError(f"{spec['name']} (back end '{name_of(backend)}') cannot play the role '{role}'")
     return model
 

@@ -19,12 +19,10 @@ from .presets import PRESETS
 from ..data._index import Documents
 from ..data._tables import read_text
 from ..memory import Memory
-from ..runs._methods import ROLES, identity_of, pick, strategies_of, uses_memory
+from ..runs._methods import ROLES, pick, strategies_of, uses_memory
 from ..runs._pipeline import VQA
 from ..support._calls import folder_for
-from ..support._old_names import FIRST_PRESET
-from ..support._words import pick_tagger
-from ..support.protocols import Models
+from ..support.protocols import Models, identity_of
 from ..support.settings import METHODS, Settings
 from ..support.values import InputError
 
@@ -135,7 +133,7 @@ def _settings(recipe: Recipe) -> Settings:
     if own.get("min_confidence") and settings.selector != "evidence":
         raise InputError("min_confidence needs a method that gives a confidence, such as standard, glance or combined")
     strategies_of(settings)  # so that a slip is reported now
-    return settings.change(tagger=pick_tagger(settings.tagger))
+    return settings
 
 
 def _remade(models: Models, old: Recipe, new: Recipe) -> Models:
@@ -147,7 +145,7 @@ def _remade(models: Models, old: Recipe, new: Recipe) -> Models:
 
 
 def _as_begun(given: Recipe, vqa: VQA, manifest: dict[str, Any], remote: bool) -> tuple[Recipe, Models, Settings]:
-    recipe = replace(given, default=manifest.get("preset", FIRST_PRESET) or given.default)
+    recipe = replace(given, default=manifest["preset"] or given.default)
     models, dtypes = _remade(vqa.models, given, recipe), {}
     for role, identity in manifest["plan"].get("models", {}).items():
         spec, dtype = recipe.specs.get(role), identity.get("dtype") if isinstance(identity, dict) else None

@@ -32,19 +32,13 @@ _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
 # %% ../../nbs/app/presets.ipynb #37029ac7
-_MENDED = {"restate_caption": True, "judge": "likelihood"}  # for models this small
-
 _LARGER_VLM = {"name": "HuggingFaceTB/SmolVLM-500M-Instruct", "backend": "vlm"}
 _STANDARD = _SMALL | {"captioner": _LARGER_VLM, "vlm": _LARGER_VLM}
 _STANDARD |= _causal("HuggingFaceTB/SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-360M-Instruct")
-_WEIGHED = _MENDED | {"text_weight": 1.8, "vote_weight": 0.0, "confidence_temperature": 5.0}
-_WEIGHED |= {"text_suggestions": True, "by_letter": True, "explain_all": False}
-_WEIGHED |= {"check_premise": True, "min_confidence": 0.25}
-_WEIGHED |= {"calibration": (-0.62, 0.5, 0.5), "choice_calibration": (-0.38, 1.16, 0.37)}
-_WEIGHED["calibrated_for"] = (
-    "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
-    " glance, details, direct; 1.8, 0, 0.65, 5"
-)
+
+_FOR_SMALL: dict[str, Any] = {"text_weight": 1.0, "vote_weight": 0.5, "confidence_temperature": 4.0}
+_FOR_SMALL |= {"text_suggestions": False, "by_letter": False, "check_premise": False, "min_confidence": 0.0}
+_FOR_SMALL |= {"calibration": False, "choice_calibration": False, "calibrated_for": ""}
 
 # %% ../../nbs/app/presets.ipynb #e8d9eaaa
 _BLIP: dict[str, Any] = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}
@@ -55,16 +49,16 @@ _LARGE: dict[str, Any] = _SMALL | {"captioner": _BLIP, "writer": _T5, "detector"
 _MISTRAL = _causal("mistralai/Mistral-7B-v0.1", "mistralai/Mistral-7B-Instruct-v0.2")
 _BLIP2 = {"name": "Salesforce/blip2-opt-2.7b", "backend": "blip2"}
 
-_PUBLISHED: dict[str, Any] = {"captions": 30, "caption_samples": 100, "patches": 20, "match_threshold": 0.5}
+_PUBLISHED = _FOR_SMALL | {"captions": 30, "caption_samples": 100, "patches": 20, "match_threshold": 0.5}
 _PUBLISHED |= {"pairs": 30, "check_pairs": False, "writer_prompt": "img2llm"}
-_PUBLISHED |= {"temperature": 1.0, "top_k": 50, "drop_refusals": False, "wording": "paper"}
-_PUBLISHED |= {"cutting": "authors", "spell_numbers": False}
+_PUBLISHED |= {"temperature": 1.0, "drop_refusals": False, "wording": "paper"}
+_PUBLISHED |= {"cutting": "authors", "restate_caption": False, "judge": "writing"}
 _PUBLISHED |= {"short_tokens": 128, "long_tokens": 512, "rationale_tokens": 128}
 _PUBLISHED |= {"layers": "last", "normalise": "softmax"}
 
 PRESETS = {
-    "standard": Preset("the default: SmolVLM-500M and SmolLM2-1.7B, in few calls", "standard", _STANDARD, _WEIGHED),
-    "small": Preset("the course's: SmolVLM-256M and SmolLM2-360M", "combined", _SMALL, _MENDED),
+    "standard": Preset("the default: SmolVLM-500M and SmolLM2-1.7B, in few calls", "standard", _STANDARD),
+    "small": Preset("the course's: SmolVLM-256M and SmolLM2-360M", "combined", _SMALL, _FOR_SMALL),
     "paper": Preset("DietCoke as published: BLIP-large and Mistral-7B", "dietcoke", _LARGE | _MISTRAL, _PUBLISHED),
     "paper-gemma": Preset(
         "the same with Gemma-7B", "dietcoke", _LARGE | _causal("google/gemma-7b", "google/gemma-7b-it"), _PUBLISHED

@@ -30,16 +30,17 @@ from ._meter import Meter, now, peak_bytes
 from ._plain import PlainLM, PlainSeq2Seq, PlainVLM, generate_plainly, trace_plainly
 from ..data._index import Documents
 from ..data.photos import sample_photo
+from ..ensemble import dietcoke
 from ..memory import Memory, select_examples, unit
 from ..models._engine.calls import decoder_for, generate_rows, trace_rows
 from ..models._engine.decoder import Row
 from ..models._engine.kernels import pack_linears
 from ..models._hub import best_device, usual_dtype
-from ..runs._methods import ROLES, answer_scene, identity_of, uses_memory
+from ..runs._methods import ROLES, identity_of, uses_memory
 from ..runs._pipeline import VQA
 from ..runs.runs import run
 from ..support._each import listener
-from ..support.protocols import Models, Reply, Request
+from ..support.protocols import Models, Reply, Request, identity_of
 from ..support.values import Example, Question, Scene
 
 _ASKED = {
@@ -97,7 +98,7 @@ def photo_to_answer(plain: bool, count: int, overrides: dict[str, Any], batch: i
     _instrument(meter, vqa.models, roles, plain)
     start = now()
     if plain:
-        results = [answer_scene(Scene(question), vqa.models, vqa.settings) for question in questions]
+        results = [dietcoke(Scene(question), vqa.models, vqa.settings) for question in questions]
     else:
         results = [result for at in range(0, count, batch) for result in vqa.ask_many(questions[at : at + batch])]
     outputs = [[r.answer, *(c.answer for c in r.candidates)] for r in results]

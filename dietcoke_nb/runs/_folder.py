@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,26 +19,29 @@ from filelock import FileLock, Timeout
 
 from ..data.datasets import Item
 from ..data.photos import Finder, photo_key
+from ._upgrade import upgrade
 from ..support._codec import replacing, write_json
 from ..support.values import InputError
 
 # %% ../../nbs/runs/folder.ipynb #b32444be
-_VERSION = 1
+_VERSION = 2
 
 # %% ../../nbs/runs/folder.ipynb #593d2ab4
 class Journal:
     "A JSON Lines file, indexed by question id. Only the index is held in memory."
 
     def __init__(self, path: Path) -> None:
-        self.path, self.size = path, 0
-        self.offsets: dict[str, int] = {}
-        self.failed: set[str] = set()
-        with path.open("a+b") as file:
-            file.seek(0)
-            for line in file:
-                if line.endswith(b"\n"):
-                    self._note(line)
-            file.truncate(self.size)
+        self.path = path
+        self._index()
+
+    def _index(self) -> None:
+        self.offsets, self.failed, self.size = dict[str, int](), set[str](), 0
+        if self.path.exists():
+            with self.path.open("r+b") as file:
+                for line in file:
+                    if line.endswith(b"\n"):
+                        self._note(line)
+                file.truncate(self.size)
 
     def _note(self, line: bytes) -> None:
         with suppress(ValueError, KeyError, TypeError):  # a damaged line counts as missing
@@ -65,19 +68,13 @@ class Journal:
                 file.seek(self.offsets[key])
                 yield file.readline()
 
-    def drop(self, keys: Collection[str]) -> "Journal":
-        "This journal, rewritten without `keys`."
-        if not any(key in self.offsets for key in keys):
-            return self
-        self.put_in_order([key for key in self.offsets if key not in keys])
-        return Journal(self.path)
-
-    def put_in_order(self, keys: list[str]) -> None:
-        "Rewrite the file with one line for each of `keys`, unless it is so already. This is the journal's last use."
+    def keep(self, keys: list[str]) -> None:
+        "Rewrite the file with one line for each of `keys`, unless it is so already."
         offsets = [self.offsets[key] for key in keys]
-        if offsets != sorted(offsets) or sum(map(len, self.read(keys))) != self.size:
+        if self.size and (offsets != sorted(offsets) or sum(map(len, self.read(keys))) != self.size):
             with replacing(self.path) as file:
                 file.writelines(self.read(keys))
+            self._index()
 
 # %% ../../nbs/runs/folder.ipynb #e0b0c38f
 class DamagedRun(InputError):
@@ -88,8 +85,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     "The contents of `run.json`."
     try:
         manifest = json.loads((folder / "run.json").read_bytes())
-        if manifest["version"] <= _VERSION:
-            return {**manifest, "plan": {**manifest["plan"], "settings": {**manifest["plan"]["settings"]}}}
+        if manifest["version"] == 1:
+            manifest = upgrade(manifest)
+        if manifest["plan"]["settings"] and manifest["version"] == _VERSION:
+            return dict(manifest)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedRun(
             f"{folder}: this is not a run, or its run.json is missing or damaged, so nothing is written there."
@@ -132,16 +131,16 @@ def locked(folder: Path) -> Iterator[None]:
 _Row = dict[str, Any]
 
 
-def _photo(name: str, finder: Finder | None, known: dict[Any, str]) -> _Row:
+def _photo(name: str, finder: Finder, known: dict[Any, str]) -> _Row:
     try:
-        stat = os.stat(path := finder.find(name) if finder else "")
+        stat = os.stat(path := finder.find(name))
         file = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         if file not in known:
             with open(path, "rb") as opened:
                 known[file] = hashlib.file_digest(opened, "sha256").hexdigest()[:32]
         return {"photo": known[file], "file": file}
     except (InputError, OSError, ValueError):
-        return {}
+        return {"photo": None}
 
 
 def _name(row: _Row) -> str:
@@ -156,17 +155,6 @@ def _what_changed(old: _Row, new: _Row) -> str:
     renamed = photo_key(old["image"]) != photo_key(new["image"]) if old["image"] != new["image"] else False
     return "its photo changed" if renamed or old.get("photo", new["photo"]) != new["photo"] else ""
 
-
-def _recorded(folder: Path, results: Journal, images: str) -> dict[str, _Row]:
-    "A run may have no digests on record. Its results and its own folder of photos then tell what they can."
-    rows, finder = read_rows(folder), Finder(images) if os.path.isdir(images) else None
-    bare = [key for key in results.offsets if results.done(key) and "photo" not in rows.get(key, ())]
-    for key, line in zip(bare, results.read(bare), strict=True):
-        result = json.loads(line)
-        rows[key] = {"question": result["question"], "image": result["image"]} | rows.get(key, {})
-        rows[key] |= {"choices": result["choices"], **_photo(rows[key]["image"], finder, {})}
-    return rows
-
 # %% ../../nbs/runs/folder.ipynb #b51121f8
 def _first_difference(before: dict[str, _Row], now: dict[str, _Row], changed: dict[str, str]) -> tuple[str, str]:
     old, new = ([key for key, row in rows.items() if row.get("photo", True)] for rows in (before, now))
@@ -178,40 +166,40 @@ def _first_difference(before: dict[str, _Row], now: dict[str, _Row], changed: di
     return "", ""
 
 # %% ../../nbs/runs/folder.ipynb #cf9e2a0e
-def reconcile(
-    folder: Path, items: Sequence[Item], finder: Finder, results: Journal, images: str, in_order: bool
-) -> tuple[Journal, set[str]]:
-    "Bring the folder in line with `items`. Gives the results that stand, and the ids of the rows that are new again."
-    before = _recorded(folder, results, images)
+def _rows_now(items: Sequence[Item], finder: Finder, before: dict[str, _Row]) -> tuple[dict[str, _Row], dict[str, str]]:
+    "The row of each item, and the reason for each that has changed."
     known = {tuple(row["file"]): row["photo"] for row in before.values() if row.get("file")}
-    now, changed = {}, {}
+    now, changed = dict[str, _Row](), {}
     for item in items:
-        row: _Row = {
-            "question_id": item.id,
-            "question": item.question,
-            "image": item.image,
-            "choices": list(item.choices),
-        }
-        now[item.id] = row = row | {"photo": None} | _photo(item.image, finder, known)
-        if old := before.get(item.id):
-            if why := _what_changed(old, row):
-                changed[item.id] = why
-            row["photo"] = row["photo"] or (None if why else old.get("photo"))
+        row = {"question_id": item.id, "question": item.question, "image": item.image, "choices": list(item.choices)}
+        now[item.id] = row | _photo(item.image, finder, known)
+        if item.id not in before:
+            continue
+        if why := _what_changed(before[item.id], now[item.id]):
+            changed[item.id] = why
+        elif not now[item.id]["photo"]:
+            now[item.id]["photo"] = before[item.id].get("photo")
+    return now, changed
 
-    answered = [key for key in before if results.done(key)]
-    kin = [
-        k
-        for k in before
-        if k in now and (before[k]["question"] == now[k]["question"] or _name(before[k]) == _name(now[k]))
-    ]
-    if (
-        answered
-        and not kin
-        and not {row["question"] for row in now.values()} & {before[k]["question"] for k in answered}
-    ):
+
+def _have_nothing_in_common(before: dict[str, _Row], now: dict[str, _Row]) -> bool:
+    texts = {row["question"] for row in now.values()}
+    return not any(
+        old["question"] in texts or (key in now and _name(old) == _name(now[key])) for key, old in before.items()
+    )
+
+# %% ../../nbs/runs/folder.ipynb #79414ec7
+def reconcile(
+    folder: Path, items: Sequence[Item], finder: Finder, results: Journal, observations: Journal, in_order: bool
+) -> set[str]:
+    "Bring the folder in line with `items`. Gives the ids of the rows that are new again."
+    before = read_rows(folder)
+    now, changed = _rows_now(items, finder, before)
+    if any(map(results.done, before)) and _have_nothing_in_common(before, now):
         raise InputError(f"{folder}: cannot resume, because the questions differ, all of them. Use a new --out")
 
-    stale = {key: "it is no longer asked" for key in before if key not in now} | changed
+    stale = {key: "its row is missing from questions.jsonl" for key in results.offsets if key not in before}
+    stale |= {key: "it is no longer asked" for key in before if key not in now} | changed
     first, why = _first_difference(before, now, changed) if in_order else ("", "")
     later = list(now)[list(now).index(first) :] if first else []
     if unseated := [key for key in later if results.done(key) and key not in stale]:
@@ -224,11 +212,10 @@ def reconcile(
 
     if lost or unseated:
         Journal(folder / "replaced.jsonl").append(line.decode().rstrip("\n") for line in results.read(lost + unseated))
-    if stale or unseated:
+    if gone := {*stale, *unseated}:
         (folder / "memory.npz").unlink(missing_ok=True)
-    results = results.drop({*stale, *unseated})
-    if stale and (folder / "observations.jsonl").exists():
-        Journal(folder / "observations.jsonl").drop(stale.keys())
+        results.keep([key for key in results.offsets if key not in gone])
+        observations.keep([key for key in observations.offsets if key not in stale])
     with replacing(folder / "questions.jsonl") as file:  # last, so that a crash before it repeats all this
         file.writelines(json.dumps(row).encode() + b"\n" for row in now.values())
-    return results, {*changed, *unseated, *(key for key in now if before and key not in before)}
+    return {*changed, *unseated, *(key for key in now if before and key not in before)}

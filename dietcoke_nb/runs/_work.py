@@ -12,14 +12,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ..data._tables import Table, path_of
 from ..data.datasets import Item, read_questions
 from ..data.gold import read_gold
 from ..data.photos import Finder, load_photo
-from ..memory import Memory
+from ..memory import Memory, Observation, observe_question
 from ..objects import plain_caption
-from ._pipeline import VQA, answer_batch, observe_batch
+from ._methods import answer
+from ._pipeline import VQA
 from ..support._codec import to_json
 from ..support._each import each
 from ..support.result import Result
@@ -70,11 +72,16 @@ def _work(task: Task, compute: Callable[[list[Question]], list[str]]) -> Lines:
     return {key: lines.get(key) or result.to_json() for key, result in failed.items()}
 
 # %% ../../nbs/runs/work.ipynb #2f746753
+def _observed(vqa: VQA, questions: Sequence[Question]) -> list[Observation]:
+    with vqa.batch():
+        return each(lambda question: observe_question(question, vqa.models, vqa.settings), questions)
+
+
 def observe_task(vqa: VQA, task: Task) -> Lines:
     "Lines for `observations.jsonl`."
 
     def compute(questions: list[Question]) -> list[str]:
-        found = zip(questions, observe_batch(vqa, questions), strict=True)
+        found = zip(questions, _observed(vqa, questions), strict=True)
         return [to_json({"question_id": question.id, **vars(seen)}) for question, seen in found]
 
     return _work(task, compute)
@@ -85,19 +92,21 @@ def answer_task(vqa: VQA, task: Task) -> Lines:
 
     def compute(questions: list[Question]) -> list[str]:
         recalls = [task.recalls[question.id] for question in questions] if task.recalls else []
-        return [replace(result, settings={}).to_json() for result in answer_batch(vqa, questions, recalls, task.shots)]
+        with vqa.batch():
+            results = answer(questions, Memory(), vqa.models, vqa.settings, task.shots, recalls)
+        return [replace(result, settings={}).to_json() for result in results]
 
     return _work(task, compute)
 
 # %% ../../nbs/runs/work.ipynb #3efa038c
 class OutsideExamples:
-    "The rows of `table` whose photos are not among the `evaluated` questions'."
+    "The rows of `table` whose photos are not among the `evaluated` questions'. `reading` has the reader's options."
 
     def __init__(
-        self, table: Table, images: Finder, evaluated: Sequence[Item], evaluated_images: Finder, encoding: str | None
+        self, table: Table, images: Finder, evaluated: Sequence[Item], evaluated_images: Finder, reading: dict[str, Any]
     ) -> None:
-        self.table, self.path, self.encoding = table, path_of(table), encoding
-        self.images, self.items = images, read_questions(table, encoding=encoding).items
+        self.table, self.path, self.reading = table, path_of(table), reading
+        self.images, self.items = images, read_questions(table, **reading).items
         self.taken: set[str] = set()
         for name in {item.image for item in evaluated}:
             with suppress(InputError):
@@ -120,7 +129,7 @@ class OutsideExamples:
         "Labelled examples for the prompt."
         if not (wanted := vqa.settings.shots):
             return []
-        golds = read_gold(self.table, encoding=self.encoding).golds
+        golds = read_gold(self.table, **self.reading).golds
         answers = {g.id: Counter(g.answers).most_common(1)[0][0] for g in golds if g.answers}
         if len(chosen := list(islice((q for q in self._questions() if q.id in answers), wanted))) < wanted:
             raise self._too_few(len(chosen), wanted)
@@ -134,5 +143,5 @@ class OutsideExamples:
         while (missing := start + wanted - len(memory)) > 0:
             if not (batch := list(islice(questions, min(16, 1 + missing // 8)))):
                 raise self._too_few(wanted - missing, wanted)
-            for observation in observe_batch(vqa, batch):
+            for observation in _observed(vqa, batch):
                 memory.learn(observation, start + wanted - len(memory))

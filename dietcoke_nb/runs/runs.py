@@ -7,8 +7,8 @@ __all__ = ['run']
 
 # %% ../../nbs/runs/runs.ipynb #587db3ce
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,19 +19,18 @@ from ..data._tables import Table
 from ..data.datasets import Item, QuestionSet, read_questions
 from ..data.photos import Finder
 from ..memory import Memory, Observation
+from ._cluster import cluster
 from ._folder import Journal, locked, read_manifest, read_rows, reconcile, write_manifest
-from ._methods import identity_of, uses_memory
-from ._origin import as_begun, newer_settings, own_parts, plan_changes
+from ._methods import uses_memory
+from ._origin import as_begun, plan_changes, plan_of
 from ._pipeline import VQA, announce_downloads, first_memory, identities
+from ._upgrade import with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, open_run, write_submission
-from ..support._codec import decode, fingerprint
-from ..support._old_names import with_old_ids
-from ..support.protocols import Searcher, offers
+from ..support._codec import decode, encode, fingerprint
+from ..support.protocols import identity_of
 from ..support.settings import Settings
-from ..support.values import Example, InputError
-
-_Mapper = Callable[[Callable[[VQA, Task], Lines], Iterable[Task]], Iterable[Lines]]
+from ..support.values import Example, InputError, ModelError
 
 # %% ../../nbs/runs/runs.ipynb #0d13809a
 def _locate(items: Sequence[Item], finder: Finder) -> Task:
@@ -51,12 +50,6 @@ def _pending(batch: Sequence[Item], journal: Journal, fresh: Collection[str]) ->
     return batch if any(item.id not in journal.failed and item.id not in fresh for item in undone) else undone
 
 
-def _save(journal: Journal, lines: Lines) -> int:
-    fresh = sum(key not in journal.offsets for key in lines)
-    journal.append(line for key, line in lines.items() if not journal.done(key))
-    return fresh
-
-
 def check_images(questions: QuestionSet, items: Sequence[Item], finder: Finder) -> None:
     "Refuse a folder that holds none of the photos."
     if all(_locate([item], finder).errors for item in items):
@@ -66,58 +59,60 @@ def check_images(questions: QuestionSet, items: Sequence[Item], finder: Finder) 
 @dataclass
 class _Runner:
     vqa: VQA
-    folder: Path
     finder: Finder
     batches: list[Sequence[Item]]
-    mapper: _Mapper
-    progress: bool
-    shots: Sequence[Example] = ()
+    results: Journal
+    observations: Journal
     memory: Memory | None = None
+    shots: Sequence[Example] = ()
     fresh: Collection[str] = ()
+    pool: Any = None  # of workers
 
-    def bar(self, name: str, journal: Journal) -> Any:
-        total = sum(map(len, self.batches))
-        return tqdm(
-            desc=name,
-            total=total,
-            initial=len(journal.offsets),
-            unit="question",
-            disable=not self.progress,
-            smoothing=0.1,
-        )
+    def work(self, job: Callable[[VQA, Task], Lines], tasks: Iterable[Task], journal: Journal) -> Iterator[int]:
+        "Do the tasks and save their lines. Yields how many of each task's are new."
+        models = None if self.pool else identities(self.vqa)
+        for lines in self.pool(job, tasks) if self.pool else (job(self.vqa, task) for task in tasks):
+            if models and identities(self.vqa) != models:
+                raise ModelError("the model behind a server changed during the run; put it back, or use a new --out")
+            new = sum(key not in journal.offsets for key in lines)
+            journal.append(line for key, line in lines.items() if not journal.done(key))
+            yield new
 
-    def observe(self, batches: Sequence[Sequence[Item]], journal: Journal) -> Iterator[int]:
-        tasks = [_locate(todo, self.finder) for batch in batches if (todo := _pending(batch, journal, self.fresh))]
-        return (_save(journal, lines) for lines in self.mapper(observe_task, tasks))
+    def observe(self, batches: Sequence[Sequence[Item]]) -> Iterator[int]:
+        pending = [_pending(batch, self.observations, self.fresh) for batch in batches]
+        return self.work(observe_task, [_locate(todo, self.finder) for todo in pending if todo], self.observations)
 
-    def tasks(self, results: Journal, observations: Journal | None) -> Iterator[Task]:
+    def tasks(self) -> Iterator[Task]:
         for batch in self.batches:
-            recalls, errors, todo = {}, {}, _pending(batch, results, self.fresh)
-            if self.memory is not None and observations:
-                if any(item.id not in observations.offsets for item in batch):
-                    sum(self.observe([batch], observations))
-                for record in map(json.loads, observations.read(item.id for item in batch)):
+            recalls, errors, todo = {}, {}, _pending(batch, self.results, self.fresh)
+            if self.memory is not None:
+                if any(item.id not in self.observations.offsets for item in batch):
+                    sum(self.observe([batch]))
+                for record in map(json.loads, self.observations.read(item.id for item in batch)):
                     if "error" in record:
                         errors[record["question_id"]] = record["error"]
-                    elif not todo:
-                        self.memory.learn(decode(Observation, record))
-                    else:
+                    elif todo:
                         seen = decode(Observation, record)
                         recalls[record["question_id"]] = self.memory.recall(seen, self.vqa.settings.memory_examples)
+                    else:
+                        self.memory.learn(decode(Observation, record))
             if todo:
                 task = _locate(todo, self.finder)
                 yield replace(task, errors=errors | task.errors, recalls=recalls, shots=self.shots)
 
-    def go(self, results: Journal, observe_first: bool) -> None:
-        observations = Journal(self.folder / "observations.jsonl") if self.memory is not None else None
-        if observations and (observe_first or observations.failed):
-            due = [batch for batch in self.batches if observe_first or any(i.id in observations.failed for i in batch)]
-            with self.bar("observing", observations) as bar:
-                for count in self.observe(due, observations):
-                    bar.update(count)
-        with self.bar("answering", results) as bar:
-            for lines in self.mapper(answer_task, self.tasks(results, observations)):
-                bar.update(_save(results, lines))
+# %% ../../nbs/runs/runs.ipynb #a0b6ed22
+def _go(runner: _Runner, progress: bool) -> None:
+    def follow(name: str, counts: Iterator[int], journal: Journal) -> None:
+        total, initial = sum(map(len, runner.batches)), len(journal.offsets)
+        with tqdm(desc=name, total=total, initial=initial, unit="question", disable=not progress, smoothing=0.1) as bar:
+            for count in counts:
+                bar.update(count)
+
+    failed = runner.observations.failed
+    due = [batch for batch in runner.batches if runner.pool or any(item.id in failed for item in batch)]
+    if runner.memory is not None and due:  # workers observe everything first, since memory waits for all before it
+        follow("observing", runner.observe(due), runner.observations)
+    follow("answering", runner.work(answer_task, runner.tasks(), runner.results), runner.results)
 
 # %% ../../nbs/runs/runs.ipynb #4e66eef2
 def _check_options(settings: Settings, limit: int | None, has_examples: bool, batch_size: int | None) -> None:
@@ -129,7 +124,7 @@ def _check_options(settings: Settings, limit: int | None, has_examples: bool, ba
 
 
 def _documents_of(vqa: VQA, source: QuestionSet) -> Any:
-    if not offers(documents := vqa.models.documents, Searcher):
+    if (documents := vqa.models.documents) is None:
         return None
     documents.refresh()
     if source.path.is_file() and any(map(source.path.samefile, getattr(documents, "files", ()))):
@@ -139,68 +134,58 @@ def _documents_of(vqa: VQA, source: QuestionSet) -> Any:
     return identity_of(documents)
 
 
-def _agree(folder: Path, begun: dict[str, Any], plan: dict[str, Any], cut_off: bool = False) -> None:
-    changes = plan_changes(begun["plan"], plan) if begun else []
-    if cut_off:
+def _begun(folder: Path, *journals: Journal) -> dict[str, Any]:
+    "The manifest of a run that has work to keep. One that has none may change its plan."
+    return read_manifest(folder) if any(len(j.offsets) > len(j.failed) for j in journals) else {}
+
+# %% ../../nbs/runs/runs.ipynb #3bcd27e4
+def _complete(plan: dict[str, Any], runner: _Runner, source: QuestionSet, outside: OutsideExamples | None) -> None:
+    "Give the runner its memory and its shots, and note them in the `plan` with the rest."
+    vqa = runner.vqa
+    if uses_memory(vqa.settings):
+        runner.memory = first_memory(vqa) if vqa.settings.mka else Memory()
+    plan |= plan_of(vqa.settings) | {"documents": _documents_of(vqa, source)}
+    plan["examples"] = outside and fingerprint([(item.question, item.image) for item in outside.items])
+    plan["memory"] = fingerprint(runner.memory.examples) if runner.memory else None
+    if outside:
+        if runner.memory is not None:
+            outside.seed(vqa, runner.memory)
+        runner.shots = outside.shots(vqa)
+        plan["shots"] = fingerprint(runner.shots)
+        plan["seeds"] = fingerprint(runner.memory.examples if runner.memory else [])
+
+
+def _prepare(folder: Path, runner: _Runner, source: QuestionSet, plan: dict[str, Any], begun: dict[str, Any]) -> None:
+    vqa, order = runner.vqa, [item for batch in runner.batches for item in batch]
+    changes = list(plan_changes(begun["plan"], encode(plan))) if begun else []
+    if any(runner.results.done(item.id) for item in source.items[len(order) :]):
         changes.append(f"limit was {json.dumps(begun['plan'].get('limit'))} and is now {plan['limit']}")
     if changes:
         raise InputError(f"{folder}: cannot resume, because {'; '.join(changes[:3])}. Undo that, or use a new --out")
 
-
-def _forget_other_observations(folder: Path, plan: dict[str, Any]) -> None:
-    "A run that has no results yet may change its plan."
-    with suppress(InputError):
-        if not plan_changes(read_manifest(folder)["plan"], plan):
-            return
-    (folder / "observations.jsonl").unlink(missing_ok=True)
-
-# %% ../../nbs/runs/runs.ipynb #3bcd27e4
-def _prepare(
-    runner: _Runner, source: QuestionSet, outside: OutsideExamples | None, plan: dict[str, Any], begun: dict[str, Any]
-) -> Journal:
-    vqa, folder, limit = runner.vqa, runner.folder, plan["limit"]
-    runner.memory = memory = first_memory(vqa) if uses_memory(vqa.settings) else None
-    plan |= {"settings": vqa.settings.to_dict(), **own_parts(vqa.settings)}
-    plan["examples"] = outside and fingerprint([(i.question, i.image) for i in outside.items])
-    plan["memory"] = fingerprint(memory.examples) if memory else None
-    plan["questions"] = fingerprint([fingerprint((i.id, i.question, i.image, i.choices)) for i in source.items[:limit]])
-    results = Journal(folder / "results.jsonl")
-    _agree(folder, begun, plan, cut_off=bool(limit) and any(results.done(i.id) for i in source.items[limit:]))
-    if outside:  # only now, since this takes a model
-        if memory is not None:
-            outside.seed(vqa, memory)
-        runner.shots = outside.shots(vqa)
-        plan |= {"shots": fingerprint(runner.shots), "seeds": fingerprint(memory.examples if memory else [])}
-        _agree(folder, begun, plan)
-    if not begun:
-        _forget_other_observations(folder, plan)
-
-    order, in_order = [item for batch in runner.batches for item in batch], memory is not None and vqa.settings.mka
     notes = {
         "data": source.kind,
         "source": source.path.name,
         "images": str(runner.finder.root),
         "of": len(source.items),
     }
-    notes |= {"preset": vqa.recipe and vqa.recipe.preset, "predates": newer_settings(begun) if begun else []}
+    notes |= {"preset": vqa.recipe and vqa.recipe.preset, "predates": begun.get("predates", [])}
     if not begun:
         write_manifest(folder, plan, notes)  # first, since it is what makes the folder ours
-    results, runner.fresh = reconcile(folder, order, runner.finder, results, str(begun.get("images", "")), in_order)
+    in_order = runner.memory is not None and vqa.settings.mka
+    runner.fresh = reconcile(folder, order, runner.finder, runner.results, runner.observations, in_order)
     write_manifest(folder, plan, notes)
-    return results
 
-
-def _finish(runner: _Runner, results: Journal, items: Sequence[Item], distributed: bool, downloads_here: bool) -> None:
-    saved_memory = runner.folder / "memory.npz"
-    unfinished = not all(results.done(item.id) for item in items)
-    if unfinished and downloads_here:
-        announce_downloads(runner.vqa)
-    if unfinished or (runner.memory is not None and not saved_memory.exists()):
+# %% ../../nbs/runs/runs.ipynb #f4bf220e
+def _finish(runner: _Runner, saved_memory: Path, items: Sequence[Item], progress: bool) -> None:
+    if not all(runner.results.done(item.id) for item in items) or (
+        runner.memory is not None and not saved_memory.exists()
+    ):
         saved_memory.unlink(missing_ok=True)  # it is rebuilt from the observations
-        runner.go(results, observe_first=distributed)
+        _go(runner, progress)
         if runner.memory:
             runner.memory.save(saved_memory)
-    results.put_in_order([item.id for item in items])
+    runner.results.keep([item.id for item in items])
 
 # %% ../../nbs/runs/runs.ipynb #098376fd
 def run(
@@ -219,41 +204,38 @@ def run(
     ray_address: str | None = None,
     progress: bool = True,
     encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Run:
     "Answer a table of `questions` into the folder `out`, or resume doing so. The options are `dietcoke run`'s."
     _check_options(vqa.settings, limit, examples is not None, batch_size)
-    source, folder = questions, Path(out)
+    source, folder, reading = questions, Path(out), dict[str, Any](encoding=encoding, columns=columns)
     if not isinstance(source, QuestionSet):
-        source = read_questions(questions, multiple_choice=multiple_choice, encoding=encoding, unpack=limit)
-    finder = Finder(images or source.path.parent)
+        source = read_questions(questions, multiple_choice=multiple_choice, unpack=limit, **reading)
+    finder, outside = Finder(images or source.path.parent), None
     check_images(source, source.items[:limit], finder)
     if vqa.memory_file and not vqa.memory_file.exists():
         raise InputError(f"{vqa.memory_file}: no such file; a run starts from this memory, and saves its own in {out}")
-    outside = None
     if examples is not None:
         outside = OutsideExamples(
-            examples, Finder(example_images or finder.root), source.items[:limit], finder, encoding
+            examples, Finder(example_images or finder.root), source.items[:limit], finder, reading
         )
 
     with locked(folder), ExitStack() as stack:
-        results = folder / "results.jsonl"
-        begun = read_manifest(folder) if results.exists() and results.stat().st_size else {}
-        if begun:
-            vqa, source = as_begun(vqa, begun, remote=bool(ray_address)), with_old_ids(source, read_rows(folder))
-        mapper: _Mapper = lambda work, tasks: (work(vqa, task) for task in tasks)  # noqa: E731
-        if distributed := bool(workers or ray_address):
-            from dietcoke_nb.runs._cluster import cluster
-
-            mapper = pool = stack.enter_context(cluster(vqa, workers, ray_address))
+        results, observations = Journal(folder / "results.jsonl"), Journal(folder / "observations.jsonl")
+        if begun := _begun(folder, results, observations):
+            vqa, source = as_begun(vqa, begun, remote=bool(ray_address)), with_its_ids(source, read_rows(folder))
+        pool = stack.enter_context(cluster(vqa, workers, ray_address)) if workers or ray_address else None
         plan: dict[str, Any] = {"limit": limit, "multiple_choice": multiple_choice, "reverse": reverse}
-        plan["documents"] = _documents_of(vqa, source)
-        plan["models"] = pool.ask(identities) if ray_address else identities(vqa)
-        size = batch_size or (64 if '"device": "cuda"' in json.dumps(plan["models"]) else 16)
+        plan["models"] = pool.ask(identities) if pool and ray_address else identities(vqa)
         order = source.items[:limit][::-1] if reverse else source.items[:limit]
+        size = batch_size or (64 if '"device": "cuda"' in json.dumps(plan["models"]) else 16)
         batches: list[Sequence[Item]] = [order[start : start + size] for start in range(0, len(order), size)]
-        runner = _Runner(vqa, folder, finder, batches, mapper, progress)
-        journal = _prepare(runner, source, outside, plan, begun)
-        _finish(runner, journal, source.items[:limit], distributed, downloads_here=not ray_address)
+        runner = _Runner(vqa, finder, batches, results, observations, pool=pool)
+        _complete(plan, runner, source, outside)
+        _prepare(folder, runner, source, plan, begun)
+        if not (ray_address or all(results.done(item.id) for item in order)):
+            announce_downloads(vqa)
+        _finish(runner, folder / "memory.npz", source.items[:limit], progress)
         if source.kind != "own":
             write_submission([folder], folder / "submission.json")
         return open_run(folder)

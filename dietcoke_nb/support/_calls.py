@@ -11,18 +11,17 @@ import os
 import re
 import sqlite3
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ._codec import decode, fingerprint, to_json
 from ._each import batched
 from ._sentences import whole_sentences
-from .protocols import Generator, Identified, Reply, Request, Windowed, offers
+from .protocols import WITHOUT, Generator, Reply, Request, can
 from .values import Array, Chat, Example, InputError, Prompt, Region
 
 # %% ../../nbs/support/calls.ipynb #5fcc9c0a
@@ -56,7 +55,7 @@ class CallCache:
     def get(self, key: str, kind: Any) -> Any:
         "The output under `key`, or `None`. One of no `kind` is never on disk."
         if key not in self.held and kind:
-            for (text,) in _execute(self, "SELECT value FROM calls WHERE key = ?", [(key,)]):
+            for (text,) in self._execute("SELECT value FROM calls WHERE key = ?", [(key,)]):
                 with suppress(ValueError, TypeError):  # a damaged entry counts as missing
                     return decode(kind, json.loads(text))
         return self.held.get(key)
@@ -75,40 +74,28 @@ class CallCache:
         token = active_cache.set(self)
         try:
             yield
-            _execute(self, "INSERT OR REPLACE INTO calls VALUES (?, ?)", self.unsaved.items())
+            self._execute("INSERT OR REPLACE INTO calls VALUES (?, ?)", self.unsaved.items())
         finally:
             active_cache.reset(token)
-            _close(self)
-            self.held, self.unsaved = self.held if self.lasting else {}, {}
+            if self.db:
+                self.db.close()
+            self.db, self.held, self.unsaved = None, self.held if self.lasting else {}, {}
 
-# %% ../../nbs/support/calls.ipynb #678a55b4
-def _close(cache: CallCache) -> None:
-    if cache.db:
-        cache.db.close()
-    cache.db = None
-
-
-def _execute(cache: CallCache, statement: str, rows: Collection[tuple[str, ...]]) -> list[Any]:
-    if not (cache.folder and rows):
-        return []
-    path = cache.folder / "calls-v1.sqlite"
-    try:
-        if not cache.db:
-            cache.folder.mkdir(parents=True, exist_ok=True)
-            cache.db = sqlite3.connect(path, timeout=60)
-            cache.db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, value TEXT)")
-        with cache.db:
-            return [found for row in rows for found in cache.db.execute(statement, row)]
-    except (sqlite3.Error, OSError) as error:
-        _close(cache)
-        if type(error) is sqlite3.DatabaseError:  # its subclasses are a full disk, a lock and the like
-            with suppress(OSError):
-                aside = path.replace(path.with_suffix(".damaged"))
-                warnings.warn(f"the cache was damaged ({error}); it is now {aside}, and a new one begins", stacklevel=2)
-                return []
-        warnings.warn(f"going on without the cache in {cache.folder}: {error}", stacklevel=2)
-        cache.folder = None
-        return []
+    def _execute(self, statement: str, rows: Collection[tuple[str, ...]]) -> list[Any]:
+        if not (self.folder and rows):
+            return []
+        path = self.folder / "calls-v1.sqlite"
+        try:
+            if not self.db:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                self.db = sqlite3.connect(path, timeout=60)
+                self.db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, value TEXT)")
+            with self.db:
+                return [found for row in rows for found in self.db.execute(statement, row)]
+        except (sqlite3.Error, OSError) as error:
+            warnings.warn(f"going on without the cache {path}, which may be deleted: {error}", stacklevel=2)
+            self.folder = None
+            return []
 
 # %% ../../nbs/support/calls.ipynb #33d1f586
 _Sentence = TypeVar("_Sentence")
@@ -118,7 +105,8 @@ _KINDS: dict[str, Any] = {"generate": Reply, "respond": Reply, "detect": list[Re
 _KINDS |= dict.fromkeys(["caption", "answer", "answer_blind"], str)
 _KINDS |= dict.fromkeys(["score", "match", "score_answers", "score_replies"], float)
 _KINDS |= dict.fromkeys(["suggest", "suggest_after"], list[str])
-_KINDS |= {"sample_answers": list[tuple[str, float | None]]}
+_KINDS |= {"sample_answers": list[tuple[str, float | None]], "trace": None, "trace_patches": None}
+_RENEWED = ("answer", "answer_blind", "suggest", "suggest_after")  # under their bare names, some are cut off
 
 
 def remember(
@@ -126,15 +114,13 @@ def remember(
 ) -> list[Any]:
     "`compute(items)`, whose outputs have the type `kind`, skipping what is already known."
     cache = active_cache.get()
-    if not (cache and (kind or cache.lasting) and offers(model, Identified) and model.identity is not None):
+    if not (cache and (kind or cache.lasting)) or (identity := getattr(model, "identity", None)) is None:
         return list(compute(list(items)))
     if not getattr(model, "keeps_replies", True):
         kind = None
-    if operation in ("answer", "answer_blind", "suggest", "suggest_after"):
-        operation = (operation, "whole")  # those under the bare name may have been cut off
     if edition := getattr(model, "cache_edition", 0):
         operation = (operation, edition)
-    keys = [fingerprint((model.identity, operation, item)) for item in items]
+    keys = [fingerprint((identity, operation, item)) for item in items]
     known = {key: cache.get(key, kind) for key in keys}
     if missing := {key: item for key, item in zip(keys, items, strict=True) if known[key] is None}:
         for key, output in zip(missing, compute(list(missing.values())), strict=True):
@@ -144,18 +130,20 @@ def remember(
 
 def call(model: object, method: str, item: Any, *options: Any) -> Any:
     "What `model.method(items, *options)` gives for one item. Inside `each`, the calls of all items make one batch."
-    if not hasattr(model, method):
-        raise InputError(f"this method needs a model with `{method}`, which {type(model).__name__} lacks")
+    if not can(model, method):
+        if method not in WITHOUT:
+            raise InputError(f"this method needs a model with `{method}`, which {type(model).__name__} lacks")
+        return WITHOUT[method]
 
     def compute(items: list[Any]) -> list[Any]:
         return list(getattr(model, method)(items, *options))
 
-    if method in _KINDS:
-        send = partial(remember, model, method, compute=compute, kind=_KINDS[method])
-    elif method in ("trace", "trace_patches"):
-        send = partial(remember, model, (method, *options), compute=compute, kind=None)
-    else:
-        return batched(compute, (id(model), method, options), item)
+    def send(items: list[Any]) -> list[Any]:
+        if method not in _KINDS:
+            return compute(items)
+        operation = (method, *options) if options else method
+        return remember(model, (method, "whole") if method in _RENEWED else operation, items, compute, _KINDS[method])
+
     return batched(send, (id(model), method, options), item)
 
 # %% ../../nbs/support/calls.ipynb #96c76e07
@@ -182,9 +170,9 @@ def write_sentences(model: Generator, request: Request, drop_refusals: bool) -> 
     return usable, reply
 
 # %% ../../nbs/support/calls.ipynb #a98eb579
-def fits(model: object, request: Request) -> bool:
+def fits(model: Any, request: Request) -> bool:
     "Whether `request` fits the model's window, so far as the model can tell."
-    return model.fits(request) if offers(model, Windowed) else True
+    return bool(model.fits(request)) if can(model, "fits") else True
 
 
 def fitted(

@@ -46,7 +46,7 @@ def rationales(result: Any, c: Candidate) -> list[tuple[str, str]]:
     found = [
         (f"{name} ({origin(result, c, c.mechanistic_rationale)})", c.mechanistic_rationale),
         (f"Automatic ({WRITTEN})", c.automatic_rationale),
-        ("Measured by", c.attribution if c.attribution.endswith(("deletion", "proxy model")) else ""),
+        ("Measured by", "" if c.attribution in ("gradcam", "only sentence") else c.attribution),
     ]
     return [(label, text) for label, text in found if text]
 

@@ -12,15 +12,10 @@ from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from .values import InputError
-
 # %% ../../nbs/support/words.ipynb #579dcca4
-def pick_tagger(name: str) -> Literal["pattern", "spacy"]:
+def pick_tagger(name: str = "auto") -> Literal["pattern", "spacy"]:
     "The tagger that `name` means on this machine."
-    installed = bool(find_spec("spacy") and find_spec("en_core_web_sm"))
-    if name == "spacy" and not installed:
-        raise InputError("tagger 'spacy' needs: pip install spacy && python -m spacy download en_core_web_sm")
-    return "spacy" if installed and name != "pattern" else "pattern"
+    return "spacy" if name != "pattern" and find_spec("spacy") and find_spec("en_core_web_sm") else "pattern"
 
 
 @cache

@@ -35,11 +35,9 @@ class _Scenes:  # chapters 1 and 2
     pairs: Whole = 6  # QA pairs
     check_pairs: bool = True  # keep a pair only if its question leads back to its answer
     writer_prompt: Literal["instruction", "examples", "img2llm"] = "instruction"
-    tagger: Literal["auto", "pattern", "spacy"] = "auto"
     short_tokens: Count = 48
     long_tokens: Count = 96
     temperature: Weight = 0.5  # for knowledge and automatic rationales; 0 is greedy
-    top_k: Count = 50
     drop_refusals: bool = True  # leave out sentences in which the model talks about itself
 
 
@@ -48,49 +46,47 @@ class _Memory:  # chapter 5
     oeg: bool = True  # examples from objects; if off, from chapter 1
     mka: bool = True  # examples from memory
     regions: Whole = 4
-    region_examples: Count = 2  # examples a region
     memory_examples: Whole = 2  # the paper's N
     seed_examples: Whole = 0  # the paper's K: examples put in memory before the first question
     shots: Whole = 0  # labelled examples in the prompt
     layout: Literal["cqa", "ccc"] = "cqa"
-    restate_caption: bool = False  # give the question its own caption again, after the examples
+    restate_caption: bool = True  # give the question its own caption again, after the examples
 
 # %% ../../nbs/support/settings.ipynb #8e285897
 @dataclass(frozen=True, kw_only=True)
 class _Weights:  # chapters 8 and 9
-    text_weight: Weight = 1.0  # of the language model's evidence, against the vision-language model's 1
-    vote_weight: Weight = 0.5  # for each strategy that proposed the option
-    confidence_temperature: Positive = 4.0
-    text_suggestions: bool = False  # the language model suggests options too
-    by_letter: bool = False  # the vision-language model picks among choices by letter
+    text_weight: Weight = 1.8  # of the language model's evidence, against the vision-language model's 1
+    vote_weight: Weight = 0.0  # for each strategy that proposed the option
+    confidence_temperature: Positive = 5.0
+    text_suggestions: bool = True  # the language model suggests options too
+    by_letter: bool = True  # the vision-language model picks among choices by letter
     letter_text_weight: Weight = 0.65  # `text_weight`, when it does
-    explain_all: bool = True  # explain every candidate; if off, only the winner
-    calibration: Calibration | Literal[False] = False  # turns the winner's probability into the chance of being right
-    choice_calibration: Calibration | Literal[False] = False  # the same in multiple choice
-    calibrated_for: str = ""  # the models and weights that those were fitted with; with others they are not used
-    check_premise: bool = False  # ask whether what the question takes for granted is in the photo
-    min_confidence: Share = 0.0  # below this, the result is unsure
-    passages: Count = 2  # chapter 9: how many passages the language model reads
-    min_support: Share = 0.65  # and how sure it must be that one holds the answer
+    calibration: Calibration | Literal[False] = (-0.62, 0.5, 0.5)  # from the winner's share to its chance
+    choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # the same in multiple choice
+    calibrated_for: str = (  # the models and weights that those were fitted with; with others they are not used
+        "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
+        " glance, details, direct; 1.8, 0, 0.65, 5"
+    )
+    check_premise: bool = True  # ask whether what the question takes for granted is in the photo
+    min_confidence: Share = 0.25  # below this, the result is unsure
+    min_support: Share = 0.65  # how sure the language model must be that a passage holds the answer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(_Weights, _Memory, _Scenes):
     "How to answer. The fields above are inherited."
 
-    strategies: tuple[Any, ...] = ("captions", "short", "long")  # names, or objects of your own
+    function: Literal["standard", "dietcoke", "oad_promoter"] = "standard"  # the chapter's function that runs
+    strategies: tuple[Any, ...] = ("glance", "details", "direct")  # names, or objects of your own
     wording: Literal["paper", "code"] = "code"  # the authors' code adds "with only one word"
-    answer_tokens: Count = 10
     cutting: Literal["sentence", "authors"] = "sentence"  # how a reply becomes an answer
-    spell_numbers: bool = True  # give the answer "2" as "two", whatever the method
-    attribution: Literal["gradcam", "deletion"] = "gradcam"
     layers: Layers = "upper"
     normalise: Literal["softmax", "sum"] = "sum"
     explain: bool = True  # compute rationales at all
     rationale_tokens: Count = 48
     rationales: Literal["both", "automatic", "mechanistic", "random", "none"] = "both"  # what fusion reads
-    selector: Literal["fusion", "evidence", "vote", "random"] | Callable[..., Any] = "fusion"  # or one of your own
-    judge: Literal["writing", "likelihood"] = "writing"  # how fusion chooses
+    selector: Literal["fusion", "evidence", "vote", "random"] | Callable[..., Any] = "evidence"  # or one of your own
+    judge: Literal["writing", "likelihood"] = "likelihood"  # how fusion chooses
     skip_agreed: bool = False  # no rationales and no selector when the candidates agree
     explain_choice: bool = False  # DietCoke's Appendix E
     prompts: dict[str, str | Chat] = field(default_factory=dict, hash=False)  # replacements, by name
@@ -138,17 +134,17 @@ def name_of(part: Any) -> str:
 
 # %% ../../nbs/support/settings.ipynb #dc22c288
 METHODS: dict[str, dict[str, Any]] = {
-    name: {"strategies": strategies, "selector": selector}
-    for name, strategies, selector in [
-        ("standard", ("glance", "details", "direct"), "evidence"),
-        ("combined", ("captions", "short", "long", "oad", "glance", "direct"), "evidence"),
-        ("dietcoke", ("captions", "short", "long"), "fusion"),
-        ("oad", ("oad",), "fusion"),
-        ("glance", ("glance", "direct"), "evidence"),  # the quick part of combined
-        ("rerank", ("direct",), "evidence"),  # the vision-language model, reranking its own answers
-        ("direct", ("direct",), "fusion"),  # the vision-language model alone
-        ("img2llm", ("captions",), "fusion"),
-        ("pica", ("pica",), "fusion"),  # one generic caption, no synthetic pairs
-        ("kgen", ("kgen",), "fusion"),  # captions and long knowledge in one prompt
+    name: {"function": function, "strategies": strategies, "selector": selector}
+    for name, function, strategies, selector in [
+        ("standard", "standard", ("glance", "details", "direct"), "evidence"),
+        ("combined", "dietcoke", ("captions", "short", "long", "oad", "glance", "direct"), "evidence"),
+        ("dietcoke", "dietcoke", ("captions", "short", "long"), "fusion"),
+        ("oad", "oad_promoter", ("oad",), "fusion"),
+        ("glance", "standard", ("glance", "direct"), "evidence"),  # the quick part of combined
+        ("rerank", "standard", ("direct",), "evidence"),  # the vision-language model, reranking its own answers
+        ("direct", "dietcoke", ("direct",), "fusion"),  # the vision-language model alone
+        ("img2llm", "dietcoke", ("captions",), "fusion"),
+        ("pica", "dietcoke", ("pica",), "fusion"),  # one generic caption, no synthetic pairs
+        ("kgen", "dietcoke", ("kgen",), "fusion"),  # captions and long knowledge in one prompt
     ]
 }

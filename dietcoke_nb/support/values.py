@@ -237,6 +237,7 @@ class Verdict:
     raw: str | None = None  # the reply that `answer` was cleaned from, unless that is a candidate's
     options: tuple[Option, ...] = ()  # the likeliest first
     exchanges: tuple[Exchange, ...] = ()
+    confidence_kind: str = "uncalibrated"  # what the options' probabilities are
 
 # %% ../../nbs/support/values.ipynb #821ca78a
 @dataclass(frozen=True)

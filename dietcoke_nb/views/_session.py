@@ -12,10 +12,12 @@ from typing import Any
 
 from ..candidates import Strategy, answer_prompt, needs_captions
 from ..captions import look
-from ..runs._methods import strategies_of, uses_memory
-from ..runs._pipeline import VQA, announce_downloads, answer_batch, recall_batch
+from ..memory import Memory
+from ..runs._methods import answer, recalled, strategies_of, uses_memory
+from ..runs._pipeline import VQA, announce_downloads, held_memory
 from ..support._calls import CallCache, fits
-from ..support.protocols import Models, Request, Searcher, offers
+from ..support._replies import ANSWER_TOKENS
+from ..support.protocols import Models, Request
 from ..support.result import Result
 from ..support.settings import Settings
 from ..support.values import Candidate, Context, InputError, Prompt, Question, Recall, Scene
@@ -49,7 +51,7 @@ class _Edited:
         if not (first.prompt and (edits := self.session.edits[first.strategy])):
             return first
         prompt, model = rewrite(first.prompt, edits), models.need("answerer")
-        if not fits(model, Request(prompt.text, settings.answer_tokens)):
+        if not fits(model, Request(prompt.text, ANSWER_TOKENS)):
             raise InputError("the edited context is too long for the model")
         return answer_prompt(Context(scene, first.strategy, (), first.exchanges), prompt, model, settings)
 
@@ -69,13 +71,15 @@ class Session:
 
     def stages(self, base: VQA, settings: Settings) -> Iterator[tuple[str, Result]]:
         "What is about to be computed, with the result so far. The last result is whole."
+        if settings.function == "oad_promoter":  # that has one fixed strategy, and this does the same with any
+            settings = settings.change(function="dietcoke")
         strategies: list[Any] = [_Edited(s, self) for s in strategies_of(settings)]
         vqa = VQA(base.models, settings.change(strategies=strategies))
         vqa.cache, question = self.cache, self.question
         so_far = Result(question=question.text, answer="", photo=question.photo)
         yield "Writing captions", so_far
-        announce_downloads(base.change(strategies=settings.strategies))
-        if offers(base.models.documents, Searcher):
+        announce_downloads(base.change(function=settings.function, strategies=settings.strategies))
+        if base.models.documents is not None:
             base.models.documents.refresh()
         scene = Scene(question)
         if any(map(needs_captions, strategies)):
@@ -84,7 +88,9 @@ class Session:
         so_far = replace(so_far, captions=scene.captions, patch_relevance=scene.patch_relevance)
         if uses_memory(settings):
             yield "Describing objects", so_far
-            self.recalls = self.recalls or recall_batch(base, [question])
+            if not self.recalls:
+                with held_memory(base, settings) as memory, base.batch():
+                    self.recalls = recalled([question], memory, base.models, settings)
             scene, so_far = replace(scene, recall=self.recalls[0]), replace(so_far, memory=self.recalls[0])
         for strategy in strategies:
             yield f"Answering: {strategy.name}", so_far
@@ -92,4 +98,8 @@ class Session:
                 found = strategy.answer(scene, vqa.models, vqa.settings)
             so_far = replace(so_far, candidates=(*so_far.candidates, found))
         yield "Explaining and choosing", so_far
-        yield "", answer_batch(vqa, [question], [scene.recall] if scene.recall else [])[0]
+        with vqa.batch():
+            [result] = answer(
+                [question], Memory(), vqa.models, vqa.settings, recalls=[scene.recall] if scene.recall else []
+            )
+        yield "", result
