@@ -15,7 +15,7 @@ from fakes import write_quiz
 import dietcoke_nb as dc
 from dietcoke_nb.app.presets import PRESETS
 from dietcoke_nb.support.settings import METHODS
-from dietcoke_nb.views._published import source
+from dietcoke_nb.views._course import source
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = [
@@ -73,7 +73,7 @@ def test_bad_arguments_give_one_line(cli, args, cause):
 
 
 def test_the_benchmark_imports_with_the_bare_minimum():
-    others = "nbdev fastcore timm torchvision accelerate matplotlib seaborn skimage textblob lemminflect openpyxl"
+    others = "nbdev fastcore timm torchvision accelerate matplotlib skimage textblob lemminflect openpyxl"
     plumbing = ["pydantic", "greenlet", "platformdirs", "cachetools", "excelize", "pyarrow"]
     code = "import dietcoke_nb.app.cli, dietcoke_nb.bench.benchmark"
     done = python_without([*others.split(), "pi_heif", "numba", "psutil", "openai", "ray", "pandas", *plumbing], code)

@@ -155,6 +155,9 @@ def test_the_browser_filters_and_reports_errors(tmp_path):
     browser.filter.value = "wrong"
     browser.place.value = 2
     assert f"Id: {browser.groups['wrong'][1].question_id}." in browser.page.value
+    for button, place in zip(find(browser, w.Button)[:1] * 2 + find(browser, w.Button)[1:], [1, 1, 2], strict=True):
+        button.click()
+        assert browser.place.value == place
     assert "Mark: 0.00" in browser.page.value and "<img" in browser.page.value
     assert list(dc.browse(done).groups) == ["all", "disagreeing"]
     assert "not a run" in dc.browse(tmp_path).status.value

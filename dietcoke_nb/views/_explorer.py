@@ -7,7 +7,6 @@ __all__ = ['ROW', 'reporting', 'close', 'Card']
 
 # %% ../../nbs/views/explorer.ipynb #7c32095d
 import asyncio
-import base64
 import os
 import tempfile
 import warnings
@@ -35,10 +34,10 @@ from ..support.values import Candidate, DietCokeError, InputError, Passage, Phot
 from ._session import Session
 from .plots import plot_patches, plot_regions
 
-# %% ../../nbs/views/explorer.ipynb #bb164cc2
+# %% ../../nbs/views/explorer.ipynb #c7444f54
 ROW = {"flex_flow": "row wrap", "align_items": "center"}
 
-# %% ../../nbs/views/explorer.ipynb #c7444f54
+
 @contextmanager
 def reporting(status: Any) -> Iterator[None]:
     "Show errors and warnings in `status`. Raised in a widget's callback, they would go unseen."
@@ -106,10 +105,6 @@ class Card(w.VBox):  # type: ignore[misc]
             lines.insert(0, (f"Context ({'; '.join(kinds)})", " ".join(c.context)))
         self.reasons.value = f'<div style="line-height:1.45">{labelled(lines)}</div>'
 
-# %% ../../nbs/views/explorer.ipynb #37996746
-_SAMPLES = ["coffee", "chelsea", "astronaut", "rocket", "motorcycle"]
-_HINT = "<i>Edit any sentence below. The edit applies when you click elsewhere, or press Ask.</i>"
-
 # %% ../../nbs/views/explorer.ipynb #21452c92
 def _soon(action: Callable[[], None]) -> None:
     try:
@@ -120,7 +115,9 @@ def _soon(action: Callable[[], None]) -> None:
 
 class _Controls:
     def __init__(self, vqa: VQA) -> None:
-        self.sample = w.Dropdown(options=_SAMPLES, description="Photo")
+        self.sample = w.Dropdown(
+            options=["coffee", "chelsea", "astronaut", "rocket", "motorcycle"], description="Photo"
+        )
         self.upload = w.FileUpload(accept="image/*,.heic", description="Upload")
         self.documents, self.library = w.FileUpload(description="Documents", multiple=True), w.HTML()
         self.question = w.Text("Which stimulant does this drink contain?", description="Question")
@@ -130,16 +127,11 @@ class _Controls:
         self.strategies = used | {name: name for name in METHODS["combined"]["strategies"] if name not in used}
         tight = {"width": "auto", "margin": "2px 1em 2px 0"}
         self.switches = {n: w.Checkbox(n in used, description=n, indent=False, layout=tight) for n in self.strategies}
-        self.choices = {
-            name: w.Dropdown(options=list(dict.fromkeys([getattr(vqa.settings, name), *options])), description=name)
-            for name, options in [
-                ("layers", ["last", "upper", "all"]),
-                ("normalise", ["sum", "softmax"]),
-                ("selector", ["evidence", "fusion", "vote"]),
-            ]
-        }
-        for dropdown in self.choices.values():
-            dropdown.layout.width = "15em"
+        menus = {"layers": ["last", "upper", "all"], "normalise": ["sum", "softmax"]}
+        self.choices = {}
+        for name, usual in (menus | {"selector": ["evidence", "fusion", "vote"]}).items():
+            options = list(dict.fromkeys([getattr(vqa.settings, name), *usual]))
+            self.choices[name] = w.Dropdown(options=options, description=name, layout={"width": "15em"})
 
     def rows(self) -> list[Any]:
         return [
@@ -269,17 +261,14 @@ def _compute(explorer: Explorer, gradually: bool) -> None:
 
 # %% ../../nbs/views/explorer.ipynb #841be993
 def _pictures(result: Result) -> str:
-    figures = {}
+    figures: dict[str, Any] = {}
     if result.photo and result.patch_relevance:
         maps = {"where the question looks": np.array(result.patch_relevance)}
         figures["Patch relevance over the photo"] = plot_patches(result.photo, maps)
     if result.photo and result.memory and result.memory.regions:
         figures["Regions and their captions"] = plot_regions(result.photo, result.memory.regions)
-    images = {alt: base64.b64encode(figure.as_bytes("jpeg")).decode() for alt, figure in figures.items()}  # type: ignore[attr-defined]
-    style = "max-width:100%;max-height:320px;vertical-align:top"
-    return "".join(
-        f'<img alt="{alt}" style="{style}" src="data:image/jpeg;base64,{data}">' for alt, data in images.items()
-    )
+    tag = '<img alt="{}" style="max-width:100%;max-height:320px;vertical-align:top" src="data:image/jpeg;base64,{}">'
+    return "".join(tag.format(alt, figure.as_base64("jpeg")) for alt, figure in figures.items())
 
 
 def _show(explorer: Explorer, result: Result) -> None:
@@ -295,4 +284,5 @@ def _show(explorer: Explorer, result: Result) -> None:
             card = explorer.made[c.strategy] = Card(sentences, edits, partial(explorer.edit, c.strategy))
         card.show(result, c)
     explorer.cards.children = [explorer.made[c.strategy] for c in result.candidates]
-    explorer.hint.value = _HINT if any(card.rows for card in explorer.cards.children) else ""
+    hint = "<i>Edit any sentence below. The edit applies when you click elsewhere, or press Ask.</i>"
+    explorer.hint.value = hint if any(card.rows for card in explorer.cards.children) else ""

@@ -6,6 +6,7 @@
 __all__ = ['browse']
 
 # %% ../../nbs/views/browser.ipynb #0be9870d
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -14,6 +15,7 @@ from typing import Any
 
 import ipywidgets as w
 
+from ..data.datasets import Item
 from ..data.photos import Finder, load_photo
 from ..evaluation import Metric
 from ..runs.outputs import Run
@@ -28,45 +30,36 @@ _UNPAIRED = " (not in the gold)"  # its own id may be another question's there
 
 
 class _Browser(w.VBox):  # type: ignore[misc]
-    def __init__(
-        self, run: Run | str | Path, gold: GoldSource | None, metric: str | Metric | None, images: str | Path | None
-    ) -> None:
-        self.filter, self.place = (
-            w.ToggleButtons(style={"button_width": "auto"}),
-            w.IntSlider(1, min=1, description="Question"),
-        )
+    def __init__(self) -> None:
+        self.filter = w.ToggleButtons(style={"button_width": "auto"})
+        self.place = w.IntSlider(1, min=1, description="Question")
         self.status, self.page = w.HTML(), w.HTML()
-        steps = {
-            step: w.Button(description=name, layout={"width": "7em"}) for step, name in [(-1, "Previous"), (1, "Next")]
-        }
-        super().__init__([self.filter, w.HBox([self.place, *steps.values()], layout=ROW), self.status, self.page])
-        self.filter.observe(lambda _: self._show(1), "value")
-        self.place.observe(lambda _: self._show(), "value")
-        for step, button in steps.items():
-            button.on_click(lambda _, step=step: setattr(self.place, "value", self.place.value + step))
+        back, on = (w.Button(description=name, layout={"width": "7em"}) for name in ("Previous", "Next"))
+        self.steps = w.HBox([self.place, back, on], layout=ROW)
+        super().__init__([self.filter, self.steps, self.status, self.page])
         self.groups: dict[str, list[Result]] = {}
-        with reporting(self.status):
-            gold = None if gold is None else gold_set(gold)
-            pair = None if gold is None else paired(run, gold, metric)
-            self.run = pair.run if pair else opened(run, metric)
-            self.golds = {g.id: g for g in pair.golds} if pair else {}
-            self.marks = score_paired(pair).marks if pair else {}
-            listed = [*(gold_set(gold).rows.items() if pair else ()), *self.run.questions.items()]
-            self.choices = {key: item.choices for key, item in listed if item.choices}
-            folder = Path(images or self.run.manifest.get("images", "\0"))
-            self.finder = Finder(folder) if images or folder.is_dir() else None
-            self.groups = _groups(opened(run, metric), pair, self.marks)
-            self.filter.options = [(f"{name} ({len(found):,})", name) for name, found in self.groups.items()]
-            self.filter.value = "all"
-        for control in (self.place, *steps.values()):
-            control.disabled = not self.groups
+        self.filter.observe(lambda _: self._show(1), "value")
+        self.place.observe(lambda change: self._show(change.new), "value")
+        back.on_click(lambda _: self._show(self.place.value - 1))
+        on.on_click(lambda _: self._show(self.place.value + 1))
 
-    def _show(self, place: int | None = None) -> None:
+    def read(self, run: Run, pair: Paired | None, rows: Mapping[str, Item], images: str | Path | None) -> None:
+        self.run = pair.run if pair else run
+        self.golds = {g.id: g for g in pair.golds} if pair else {}
+        self.marks = score_paired(pair).marks if pair else {}
+        self.choices = {key: row.choices for key, row in chain(rows.items(), self.run.questions.items()) if row.choices}
+        folder = Path(images or run.manifest.get("images", "\0"))
+        self.finder = Finder(folder) if images or folder.is_dir() else None
+        self.groups = _groups(run, pair, self.marks)
+        self.filter.options = [(f"{name} ({len(found):,})", name) for name, found in self.groups.items()]
+        self.filter.value = "all"
+
+    def _show(self, place: int) -> None:
         if not self.groups:  # the status says why
             return
         with reporting(self.status):
             found = self.groups[self.filter.value or "all"]
-            self.place.max, self.place.value = max(1, len(found)), place or self.place.value
+            self.place.max, self.place.value = max(1, len(found)), place
             self.page.value = self._html(found[self.place.value - 1]) if found else "There is no such question."
 
     def _html(self, result: Result) -> str:
@@ -108,4 +101,13 @@ def browse(
     images: str | Path | None = None,
 ) -> Any:
     "A widget that leafs through a run. `images` is needed only if the photos have moved."
-    return _Browser(run, gold, metric, images)
+    browser = _Browser()
+    with reporting(browser.status):
+        if gold is None:
+            browser.read(opened(run, metric), None, {}, images)
+        else:
+            gold = gold_set(gold)
+            browser.read(opened(run, metric), paired(run, gold, metric), gold.rows, images)
+    for control in browser.steps.children:
+        control.disabled = not browser.groups
+    return browser

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['plot_photos', 'plot_patches', 'plot_relevance', 'plot_regions', 'plot_memory', 'plot_options', 'plot_complementarity',
-           'plot_selection', 'plot_reliability', 'plot_coverage', 'plot_tradeoff']
+           'plot_selection', 'plot_coverage']
 
 # %% ../../nbs/views/plots.ipynb #a76b595e
 import base64
@@ -14,10 +14,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import LogLocator
 
 from ..evaluation import Estimate
 from ..support.values import Array, Option, Photo, Region
@@ -27,19 +25,16 @@ PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 
 
 class _Figure(Figure):
-    def as_bytes(self, kind: str) -> bytes:
+    def as_base64(self, kind: str) -> str:
         data = io.BytesIO()
         self.savefig(data, format=kind, dpi=100)
-        return data.getvalue()
-
-    def _repr_png_(self) -> bytes:
-        return self.as_bytes("png")
+        return base64.b64encode(data.getvalue()).decode()
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
         kind = "jpeg" if self.get_label() == "photo" else "png"  # a photograph is ten times larger as a PNG
-        display({f"image/{kind}": base64.b64encode(self.as_bytes(kind)).decode(), "text/plain": "<Figure>"}, raw=True)
+        display({f"image/{kind}": self.as_base64(kind), "text/plain": "<Figure>"}, raw=True)
 
 
 def panels(count: int, width: float, height: float, label: str = "", **options: Any) -> tuple[Figure, Any]:
@@ -78,14 +73,8 @@ def plot_relevance(sentences: Sequence[str], columns: Mapping[str, Sequence[floa
     shade = values.clip(0) / np.maximum(values.max(axis=0), 1e-12)
     ax.imshow(shade, cmap="Blues", vmin=0, vmax=1.1, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
-        ax.text(
-            column,
-            row,
-            f"{value:.3f}",
-            ha="center",
-            va="center",
-            color="white" if shade[row, column] > 0.6 else "black",
-        )
+        ink = "white" if shade[row, column] > 0.6 else "black"
+        ax.text(column, row, f"{value:.3f}", ha="center", va="center", color=ink)
     ax.set_yticks(range(len(labels)), labels, fontsize=9)
     ax.set_xticks(range(len(columns)), [plain_label(name, 12) for name in columns], fontsize=9)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -178,23 +167,6 @@ def plot_selection(given: Mapping[str, Mapping[tuple[str, bool], Estimate]]) -> 
     return figure
 
 # %% ../../nbs/views/plots.ipynb #107d697d
-def _points(ax: Any, points: Sequence[tuple[float, Estimate]], **style: Any) -> None:
-    errors = [[e.score - e.low for _, e in points], [e.high - e.score for _, e in points]]
-    ax.errorbar([x for x, _ in points], [e.score for _, e in points], errors, elinewidth=1, **style)
-    sns.despine(ax=ax)
-
-
-def plot_reliability(curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
-    "For each curve, groups of questions: their mean confidence, in percent, and their score."
-    figure, [ax] = panels(1, 4.8, 4)
-    ax.plot([0, 100], [0, 100], color="#999999", ls=":")
-    for n, (name, points) in enumerate(curves.items()):
-        _points(ax, points, color=PALETTE[n % 7], marker="osD^"[n % 4], label=plain_label(name))
-    ax.set(xlabel="confidence, %", ylabel="score", xlim=(0, 100), ylim=(0, 100))
-    ax.legend(frameon=False)
-    return figure
-
-
 def plot_coverage(curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
     "For each curve from `coverage`: the score of the surest answers, against their share."
     figure, [ax] = panels(1, 6, 3.6)
@@ -204,36 +176,5 @@ def plot_coverage(curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Fig
         ax.fill_between(shares, [e.low for _, e in points], [e.high for _, e in points], color=colour, alpha=0.12, lw=0)
     ax.set(xlabel="coverage: % of questions answered, the surest first", ylabel="score", xlim=(0, 102), ylim=(0, 102))
     figure.legend(frameon=False, loc="outside upper center", ncols=2)
-    sns.despine(ax=ax)
-    return figure
-
-
-def plot_tradeoff(methods: Mapping[str, tuple[float, Estimate]]) -> Figure:
-    "Each method's seconds a question, and its score."
-    figure, [ax] = panels(1, 6.8, 3.6)
-    for name, (seconds, e) in methods.items():
-        _points(ax, [(seconds, e)], color=PALETTE[0], marker="o")
-        crowded = any(other.score > e.score and 0.8 < time / seconds < 1.25 for time, other in methods.values())
-        y, offset = (e.low, -11) if crowded else (e.high, 3)
-        ax.annotate(plain_label(name), (seconds, y), xytext=(0, offset), textcoords="offset points", ha="center")
-    ax.set(xscale="log", xlabel="seconds a question", ylabel="score")
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.margins(0.1)
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.tick_params(which="minor", labelbottom=False)
-    return figure
-
-# %% ../../nbs/views/plots.ipynb #7b9e341d
-def plot_frontier(points: Mapping[str, tuple[float, Estimate]]) -> Figure:
-    "The same on a linear scale, with a line through the points that no quicker one beats."
-    figure, [ax] = panels(1, 7.2, 3.8)
-    best: list[tuple[float, float]] = []
-    for name, (seconds, e) in sorted(points.items(), key=lambda point: point[1][0]):
-        _points(ax, [(seconds, e)], color=PALETTE[0], marker="o", ecolor="#cccccc")
-        ax.annotate(plain_label(name), (seconds, e.score), xytext=(0, -14), textcoords="offset points", ha="center")
-        if not best or e.score > best[-1][1]:
-            best.append((seconds, e.score))
-    ax.plot(*zip(*best, strict=True), color=PALETTE[1], drawstyle="steps-post", label="the frontier")
-    ax.set(xlabel="seconds a question", ylabel="score")
-    ax.legend(frameon=False, loc="lower right")
+    ax.spines[["top", "right"]].set_visible(False)
     return figure

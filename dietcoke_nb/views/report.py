@@ -6,7 +6,6 @@
 __all__ = ['report']
 
 # %% ../../nbs/views/report.ipynb #f7f744ff
-import base64
 import csv
 import io
 import re
@@ -157,7 +156,7 @@ def _page(analyses: Sequence[Analysis], gold: GoldSet, overview: list[dict[str, 
             curves[str(a.run.path)] = coverage(confidences, list(a.score.marks.values()))
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.globals |= {f.__name__: f for f in (readable, plot_complementarity, plot_coverage, plot_selection)}
-    jinja.globals["png"] = lambda figure: base64.b64encode(figure._repr_png_()).decode()
+    jinja.globals["png"] = lambda figure: figure.as_base64("png")
     runs = [_details(a, gold) for a in analyses]
     page = jinja.from_string(_PARTS + _BODY).render(overview=overview, runs=runs, curves=curves, about=_METRICS)
     return (_OPENING + printable(page)).encode(errors="replace")
