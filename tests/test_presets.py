@@ -46,7 +46,7 @@ def test_the_dietcoke_presets_run_end_to_end(zoo, preset, family):
     roles = {"captioner": {"name": zoo.blip, "matcher": zoo.itm}, "writer": writer, "answerer": lm, "explainer": lm}
     published = dc.load(preset).settings
     assert (published.captions, published.pairs, published.layers, published.normalise) == (30, 30, "last", "softmax")
-    assert (published.temperature, published.top_k, published.skip_agreed) == (1, 50, False)
+    assert (published.temperature, published.judge, published.skip_agreed) == (1, "writing", False)
     vqa = dc.load(preset, **roles, **BRIEF, caption_samples=6, captions=4, pairs=3, match_threshold=0.01)
     result = vqa.ask(noise(0, 64), "What is this?")
     assert [c.strategy for c in result.candidates] == ["captions", "short", "long"]
