@@ -197,6 +197,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'dietcoke_nb.data.gold._text': ('data/gold.html#_text', 'dietcoke_nb/data/gold.py'),
                                        'dietcoke_nb.data.gold.pair_up': ('data/gold.html#pair_up', 'dietcoke_nb/data/gold.py'),
                                        'dietcoke_nb.data.gold.read_gold': ('data/gold.html#read_gold', 'dietcoke_nb/data/gold.py'),
+                                       'dietcoke_nb.data.gold.spelt_out': ('data/gold.html#spelt_out', 'dietcoke_nb/data/gold.py'),
                                        'dietcoke_nb.data.gold.with_choices': ('data/gold.html#with_choices', 'dietcoke_nb/data/gold.py')},
             'dietcoke_nb.data.photos': { 'dietcoke_nb.data.photos.Finder': ('data/photos.html#finder', 'dietcoke_nb/data/photos.py'),
                                          'dietcoke_nb.data.photos.Finder.__init__': ( 'data/photos.html#finder.__init__',

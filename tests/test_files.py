@@ -31,7 +31,7 @@ def workbook(sheets=1):
     book = openpyxl.Workbook()
     book.active.append(["Notes only"])
     for sheet in (book.create_sheet() for _ in range(sheets)):
-        for row in (["My quiz"], [], HEADER, [7, *ROWS[0][1:]], [], [8.0, *ROWS[1][1:]]):
+        for row in (["My quiz"], [], HEADER, [7, *ROWS[0][1:]], [], [8.0, *ROWS[1][1:], "a note under no heading"]):
             sheet.append(row)
         sheet["A4"].number_format = "000"
     book.save(out := io.BytesIO())
@@ -75,6 +75,7 @@ def test_every_form_reads_the_same(form, tmp_path):
         (b'[{"image": "a", "question": "Why?"},\n oops]', "not valid JSON.*line 2 column 2"),
         (b'[{"image": "a", "question": ["Why?"]}]', "entry 1: the question must be text"),
         (b"\xff\xd8\xff\xe0\x00\x10JFIF", "not utf-8 text"),
+        (b'[{"question_id": 1, "image_id": 2, "answers": ["a"]}]', "these are annotations"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
         (workbook(2), "2 sheets"),
         (b"", "empty"),

@@ -128,11 +128,12 @@ def under_header(rows: _Rows, is_header: _IsHeader) -> Iterator[Record]:
     else:
         n, header = max(opening, key=lambda row: sum(map(bool, row[1])), default=(0, []))
     names = [name + " " * header[:i].count(name) for i, name in enumerate(header)]  # so that a repeat is seen
+    filled = list(filter(None, header))
     for number, cells in chain((row for row in opening if row[0] > n), rows):
         if any(cells[len(header) :]):
             advice = "put quotes around text that holds the separator"
             yield f"row {number}", InputError(f"it has more cells than the header; {advice}")
-        elif any(cells) and cells not in (header, ["```"]):  # the end of a table pasted from a chat
+        elif list(filter(None, cells)) not in ([], filled, ["```"]):  # blank, the header again, or a chat's fence
             yield f"row {number}", dict(zip(names, cells + [""] * len(header), strict=False))
 
 # %% ../../nbs/data/tables.ipynb #3a5966c7
@@ -222,9 +223,13 @@ def read_sheets(file: IO[bytes], path: Path) -> list[list[tuple[int, list[str]]]
     try:
         with closing(excelize.open_reader(file.read(), options)) as book:
             names = [name for name in book.get_sheet_list() if book.get_sheet_visible(name)]
-            return [list(enumerate(book.get_rows(name), 1)) for name in names]
+            sheets = [book.get_rows(name) for name in names]
     except (RuntimeError, ValueError) as error:
         raise InputError(f"{path}: not a readable xlsx workbook ({first_line(error)})") from error
+    for rows in sheets:  # the header may end before a column of notes does
+        width = max(map(len, rows), default=0)
+        rows[:50] = [cells + [""] * (width - len(cells)) for cells in rows[:50]]
+    return [list(enumerate(rows, 1)) for rows in sheets]
 
 
 def _one_sheet(file: IO[bytes], path: Path, is_header: _IsHeader) -> _Rows:

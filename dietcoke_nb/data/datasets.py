@@ -260,7 +260,7 @@ def read_questions(
     """
     records = Records(path, ["image", "question", *(["choices"] if multiple_choice else [])], columns, encoding)
     header, kind, images = records.first.header, kind_of(records.first.record), dict[str, str]()
-    if kind == "vqa" and "answers" in header and "answer_type" in header and not records.key_of("question", header):
+    if kind == "vqa" and "answers" in header and records.lacking(header) == ["question"] and "image" not in header:
         raise InputError(f"{records.path}: these are annotations; give the questions file here, and this one to --gold")
     records.check()
     by_index = records.key_of("id", header) == "index"

@@ -46,6 +46,13 @@ def _by_text(answers: Sequence[str], choices: Sequence[str]) -> str:
     return ""
 
 
+def spelt_out(answers: Mapping[str, str], choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    "For each answer that is a letter: its choice. One that is also a choice's text goes the way of its column."
+    letters = {key: choice for key, text in answers.items() if (choice := by_letter(text, choices[key]))}
+    texts = {key for key, text in answers.items() if choices[key] and _by_text([text], choices[key])}
+    return {key: choice for key, choice in letters.items() if len(letters) > len(texts) or key not in texts}
+
+
 def _decoded(
     answers: Mapping[str, str], choices: Mapping[str, Sequence[str]], base: int | None, where: str
 ) -> dict[str, str]:
@@ -67,9 +74,9 @@ def _decoded(
         cause = f"'{answers[torn[0]]}' is a choice, and also the letter of the choice '{letters[torn[0]]}'"
         advice = "give the right choice's position, from 0, in a column named correct_choice_idx"
         raise InputError(f"{where}: the gold answer of the id '{torn[0]}' is ambiguous: {cause}; {advice}")
-    return {key: choice for key, choice in letters.items() if len(letters) > len(texts) or key not in texts}
+    return spelt_out(answers, choices)
 
-
+# %% ../../nbs/data/gold.ipynb #1f2c73f4
 def with_choices(golds: list[Gold], choices: Mapping[str, Sequence[str]], base: int | None, where: str) -> list[Gold]:
     "`golds`, with the right choice of each that has `choices`. A letter or a position becomes its text."
     said = {g.id: g.answers for g in golds if g.choice is None and g.answers and any(choices.get(g.id, ()))}
@@ -157,11 +164,9 @@ def read_gold(
     for records, (_, one) in zip(tables, sets, strict=True):
         if not records.lacking(records.first.header) or answered.isdisjoint(one.rows):
             records.check()
-    found = dict.fromkeys(name.strip() for records in tables for name in records.first.header)
-    if unknown := [name for name in by if column_key(name) not in map(column_key, found)]:
-        raise InputError(
-            f"{tables[0].path}: --by needs a column '{unknown[0]}', and there is none among {', '.join(found)}"
-        )
+    found = {column_key(name): name.strip() for records in tables for name in records.first.header}
+    if unknown := [name for name in by if column_key(name) not in found]:
+        raise InputError(f"{tables[0].path}: --by needs a column '{unknown[0]}' among {', '.join(found.values())}")
     if len(metrics := {one.metric for _, one in sets} - {""}) != 1:
         cause = "these belong to different data sets" if metrics else "there are no gold answers here"
         raise InputError(f"{', '.join(str(path) for path, _ in sets)}: {cause}")
