@@ -1025,8 +1025,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'dietcoke_nb.runs.outputs': { 'dietcoke_nb.runs.outputs.Run': ('runs/outputs.html#run', 'dietcoke_nb/runs/outputs.py'),
                                           'dietcoke_nb.runs.outputs.Run.images': ( 'runs/outputs.html#run.images',
                                                                                    'dietcoke_nb/runs/outputs.py'),
-                                          'dietcoke_nb.runs.outputs.Run.multiple_choice': ( 'runs/outputs.html#run.multiple_choice',
-                                                                                            'dietcoke_nb/runs/outputs.py'),
                                           'dietcoke_nb.runs.outputs.Run.to_frame': ( 'runs/outputs.html#run.to_frame',
                                                                                      'dietcoke_nb/runs/outputs.py'),
                                           'dietcoke_nb.runs.outputs.Run.unanswered': ( 'runs/outputs.html#run.unanswered',

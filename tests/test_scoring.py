@@ -82,7 +82,15 @@ def benchmark(folder, kind, answers):
     noise(0).save(folder / "000000000007.jpg")
     ten = [{"answer": answer} for answer in answers]
     content = {
-        "aokvqa": [{"question_id": "x", "image_id": 7, "direct_answers": answers, "choices": ["2", "The Alps"]}],
+        "aokvqa": [
+            {
+                "question_id": "x",
+                "image_id": 7,
+                "direct_answers": answers,
+                "choices": ["2", "The Alps"],
+                "correct_choice_idx": 1,
+            }
+        ],
         "okvqa": [{"question_id": 75, "image_id": 7, "answers": ten}],
         "vqa": [{"question_id": 7001, "image_id": 7, "answers": ten, "multiple_choice_answer": answers[0]}],
         "gqa": [{"question_id": "1", "imageId": "7", "isBalanced": True, "answer": answers[0]}],
@@ -144,6 +152,8 @@ def test_predictions_and_choices_are_not_respelled(tmp_path):
     assert score(theirs, gold).overall.score == 0
     write_submission([run_that_says("The Alps", gold, multiple_choice=True)], out := tmp_path / "out.json")
     assert json.loads(out.read_text()) == {"x": {"multiple_choice": "The Alps"}}
+    for found in (score(out, gold), score(tmp_path / "run", gold)):
+        assert (found.metric, found.overall.score) == ("aokvqa-mc", 100)
 
 
 @pytest.mark.parametrize(("kind", "said"), [("own", "two"), ("own", "2"), ("aokvqa", "2")])

@@ -9,6 +9,7 @@ __all__ = ['Run', 'open_run', 'is_among', 'write_outputs', 'benchmark_of', 'writ
 import json
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -37,11 +38,7 @@ class Run:
     manifest: dict[str, Any] = field(default_factory=dict, repr=False)  # run.json, for our own runs
     questions: dict[str, Item] = field(default_factory=dict, repr=False)  # what was to be answered, if that is known
     as_gold: Table | None = field(default=None, repr=False)  # the table that, given as gold, holds these very answers
-
-    @property
-    def multiple_choice(self) -> bool:
-        "Whether the run was made with `--multiple-choice`."
-        return bool(self.manifest.get("plan", {}).get("multiple_choice"))
+    multiple_choice: bool = False
 
     @property
     def unanswered(self) -> list[str]:
@@ -102,7 +99,7 @@ def _our_run(folder: Path) -> Run:
         warnings.warn(str(error), stacklevel=2)
         has_choices = any(item.choices for item in questions.values())
         manifest = {"plan": {"limit": len(questions) or None, "multiple_choice": has_choices}}
-    return Run(folder, answers, results, errors, manifest, questions, as_gold=path)
+    return Run(folder, answers, results, errors, manifest, questions, path, manifest["plan"].get("multiple_choice"))
 
 # %% ../../nbs/runs/outputs.ipynb #f9938f65
 def _predictions(
@@ -113,6 +110,8 @@ def _predictions(
         columns.pop("question", None)
     records = Records(table, ["id|question", "prediction"], columns, encoding)
     records.check()
+    settings = records.first.record.keys() & {"multiple_choice", "direct_answer"}  # A-OKVQA's submission may have both
+    multiple_choice = multiple_choice or settings == {"multiple_choice"}
 
     def parse(fields: Fields, key: str, place: str) -> tuple[Item, str | None]:
         if records.lacking(fields.header):
@@ -120,7 +119,7 @@ def _predictions(
         item = Item(key, "", "")
         with suppress(InputError):  # these only help to find its gold
             item = Item(key, fields.text("question"), fields.image(), fields.texts("choices"), place)
-        if fields.record.keys() & {"multiple_choice", "direct_answer"}:  # A-OKVQA's submission has both settings
+        if settings:
             answer = fields.record.get("multiple_choice" if multiple_choice else "direct_answer")
             return item, None if answer is None else str(answer)
         return item, None if fields.record.get("error") else fields.text("prediction")
@@ -135,37 +134,24 @@ def _predictions(
     is_gold_too = column_key("".join(records.first.columns("prediction"))) == column_key(
         columns.get("answer", "answer")
     )
-    questions = {item.id: item for item, _ in found}
-    return Run(path_of(table), answers, results, questions=questions, as_gold=table if is_gold_too else None)
+    questions, as_gold = {item.id: item for item, _ in found}, table if is_gold_too else None
+    return Run(records.path, answers, results, questions=questions, as_gold=as_gold, multiple_choice=multiple_choice)
 
 # %% ../../nbs/runs/outputs.ipynb #8885400c
 def _released_results(folder: Path, answers: dict[str, str]) -> Iterator[Result]:
     def read(name: str) -> dict[str, str]:
         return _predictions(folder / f"{name}.json").answers if (folder / f"{name}.json").exists() else {}
 
-    strategies = {"captions": "cap", "short": "short", "long": "long"}
-    files = {
-        name: [
-            read(f"candidate_{s}"),
-            read(f"AR_{s}"),
-            read("short_knowledge" if s == "short" else f"MR_{s}"),
-            read(f"{s}_knowledge"),
-        ]
-        for name, s in strategies.items()
-    }
+    candidates = defaultdict(list)
+    for strategy, s in {"captions": "cap", "short": "short", "long": "long"}.items():
+        knowledge, automatic = read(f"{s}_knowledge"), read(f"AR_{s}")
+        mechanistic = knowledge if s == "short" else read(f"MR_{s}")
+        for key, said in read(f"candidate_{s}").items():
+            found = Candidate(strategy, said, context=tuple(split_sentences(knowledge.get(key, ""))))
+            auto, mech = automatic.get(key, ""), mechanistic.get(key, "")
+            candidates[key].append(replace(found, automatic_rationale=auto, mechanistic_rationale=mech))
     for key, answer in answers.items():
-        candidates = tuple(
-            Candidate(
-                name,
-                said[key],
-                context=tuple(split_sentences(knowledge.get(key, ""))),
-                automatic_rationale=auto.get(key, ""),
-                mechanistic_rationale=mech.get(key, ""),
-            )
-            for name, (said, auto, mech, knowledge) in files.items()
-            if key in said
-        )
-        yield Result(question_id=key, answer=answer, candidates=candidates)
+        yield Result(question_id=key, answer=answer, candidates=tuple(candidates[key]))
 
 # %% ../../nbs/runs/outputs.ipynb #768e5205
 def open_run(
