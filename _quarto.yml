@@ -73,4 +73,4 @@ website:
           - section: Benchmarks
             contents: bench/*
           - section: Studies
-            contents: studies/*
+            contents: studies/*.ipynb

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,6 @@ from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support._words import premises
 from dietcoke_nb.support.protocols import Trace
 from dietcoke_nb.support.values import Candidate
-from dietcoke_nb.views._published import published
 
 
 class NoDogs(Fake):
@@ -72,8 +72,9 @@ def test_the_threshold_and_the_early_answer(cli, monkeypatch):
 def test_the_presets_calibration_is_the_studys_and_holds_only_for_its_own_models():
     settings, names = dc.load().settings, PRESETS["standard"].models
     assert calibration_basis(names, settings.to_dict()) == settings.calibrated_for
-    assert list(settings.calibration) == published("doubt.json")["aokvqa"]["fitted"]
-    assert list(settings.choice_calibration) == published("doubt.json")["aokvqa-mc"]["fitted"]
+    study = json.loads((Path(__file__).parents[1] / "results/doubt.json").read_text())
+    assert list(settings.calibration) == study["aokvqa"]["fitted"]
+    assert list(settings.choice_calibration) == study["aokvqa-mc"]["fitted"]
     result = standard().ask(noise(0), "What?")
     assert result.confidence == result.options[0].probability and "(uncalibrated)" in repr(result)
 

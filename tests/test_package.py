@@ -18,18 +18,8 @@ from dietcoke_nb.support.settings import METHODS
 from dietcoke_nb.views._course import source
 
 ROOT = Path(__file__).parents[1]
-CHAPTERS = [
-    "captions",
-    "knowledge",
-    "candidates",
-    "attribution",
-    "objects",
-    "memory",
-    "ensemble",
-    "evaluation",
-    "evidence",
-    "documents",
-]
+CHAPTERS = ["captions", "knowledge", "candidates", "attribution", "objects", "doubt", "documents"]
+CHAPTERS += ["ensemble", "memory", "evaluation", "evidence"]  # the methods, which take steps from all those
 
 
 def python_without(modules, code, *args, **options):
@@ -80,6 +70,7 @@ def test_the_benchmark_imports_with_the_bare_minimum():
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_library_and_works_outside_the_checkout(tmp_path):
     copied = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "_docs", "_proc", "results")
@@ -108,7 +99,7 @@ def imports_of(path):
 
 
 def test_imports_run_one_way_and_take_no_private_name():
-    layers, upwards = ["support", *CHAPTERS, "data", "runs", "views", "app", "bench", "studies"], set()
+    layers, upwards = ["support", *CHAPTERS, "data", "runs", "views", "app", "bench"], set()
     for path in (ROOT / "dietcoke_nb").rglob("*.py"):
         here = path.relative_to(ROOT / "dietcoke_nb").with_suffix("").parts
         for module, name in imports_of(path) if path.name != "__init__.py" else ():
@@ -120,7 +111,7 @@ def test_imports_run_one_way_and_take_no_private_name():
                 assert here[0] in ("app", "bench"), (path, module)
             elif layers.index(there) > layers.index(here[0]):
                 upwards.add((here[-1], there))
-    assert {found for found in upwards if found[0] != "_old_names"} == set()
+    assert not upwards
 
 
 def test_a_chapter_hides_no_code_and_shows_todays_types():
@@ -130,7 +121,8 @@ def test_a_chapter_hides_no_code_and_shows_todays_types():
             assert not (re.match(r"#\| exporti?\n", text) and re.search(r"^(def|class) ", text, re.M)), path
             if shown := re.fullmatch(r"#\| echo: false\nsource\((.*)\)", text):
                 kinds = [
-                    getattr(dc.core, name, None) or getattr(dc.support.values, name) for name in shown[1].split(", ")
+                    getattr(dc.support.protocols, name, None) or getattr(dc.support.values, name)
+                    for name in shown[1].split(", ")
                 ]
                 assert "".join(cell["outputs"][0]["data"]["text/markdown"]) == source(*kinds).data, "run make outputs"
 
@@ -141,6 +133,7 @@ def test_a_chapter_hides_no_code_and_shows_todays_types():
 def test_every_stored_table_matches_the_committed_results(name, monkeypatch):
     path, names, compared = ROOT / "nbs" / f"{name}.ipynb", {}, 0
     monkeypatch.chdir(path.parent)
+    monkeypatch.syspath_prepend(path.parent)
     for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
         if (source := "".join(cell["source"])).startswith(("#| hide", "#| echo: false")):
             *body, last = ast.parse(source).body

@@ -201,8 +201,10 @@ def test_an_answer_that_was_cut_off_is_continued(mock):
 
 
 def test_attribution_falls_back_and_says_how(mock):
-    with pytest.raises(dc.InputError, match="proxy=NAME"):
-        served(mock.lm()).ask(noise(0), "What?")
+    unmeasured = served(mock.lm()).ask(noise(0), "What?")
+    assert not unmeasured.candidates[0].mechanistic_rationale and "there is no proxy" in " ".join(
+        repr(unmeasured).split()
+    )
     assert (
         served(mock.lm(), proxy=Fake()).ask(noise(0), "What?").candidates[0].attribution == "gradcam on a proxy model"
     )

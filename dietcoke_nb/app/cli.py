@@ -121,7 +121,9 @@ def _run(args: Namespace) -> int:
     check_images(source, source.items[: args.limit], finder)  # before PyTorch is imported
     names = "out images limit multiple_choice reverse examples example_images batch_size workers ray_address encoding"
     with redirect_stdout(sys.stderr):
-        done = run(_load(args), source, **{name: getattr(args, name) for name in names.split()})
+        done = run(
+            _load(args), source, columns=dict(args.columns), **{name: getattr(args, name) for name in names.split()}
+        )
     for key, error in list(done.errors.items())[:10]:
         _say(f"question {key}: {error}")
     again = " (the same command tries those again)" if done.errors else ""

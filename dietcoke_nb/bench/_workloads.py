@@ -36,7 +36,7 @@ from ..models._engine.calls import decoder_for, generate_rows, trace_rows
 from ..models._engine.decoder import Row
 from ..models._engine.kernels import pack_linears
 from ..models._hub import best_device, usual_dtype
-from ..runs._methods import uses_memory
+from ..runs._methods import ROLES, uses_memory
 from ..runs._pipeline import VQA
 from ..runs.runs import run
 from ..support._each import listener

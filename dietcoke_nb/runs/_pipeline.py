@@ -101,7 +101,8 @@ class VQA:
 # %% ../../nbs/runs/pipeline.ipynb #80f959c6
 def identities(vqa: VQA) -> dict[str, Any]:
     "The identity of each model that the method can call."
-    return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
+    with vqa.batch():  # within which a server is asked only once
+        return {role: identity_of(getattr(vqa.models, role)) for role in roles_used(vqa.settings, vqa.models)}
 
 
 def announce_downloads(vqa: VQA) -> None:
