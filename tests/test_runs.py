@@ -9,7 +9,7 @@ import pytest
 from fakes import Fake, child_environment, fake_vqa, noise, write_quiz
 from filelock import FileLock
 
-from dietcoke_nb import InputError, Memory
+from dietcoke_nb import InputError, Memory, ModelError
 from dietcoke_nb.app import cli as commands
 from dietcoke_nb.runs.outputs import write_submission
 from dietcoke_nb.runs.runs import run
@@ -117,6 +117,17 @@ def test_a_failed_reply_fails_its_own_question_and_is_asked_again(quiz, method, 
     ]
     assert len(failed) == (1 if "5" in refused else 14) and failed[0]["error"] == "the reply is empty"
     assert not any("error" in line for line in records(go(quiz, "run", fake_vqa(method, cache=True))))
+
+
+def test_a_model_that_is_swapped_in_mid_run_stops_it_before_its_answers_are_saved(quiz):
+    def swap(name, items):
+        if "thing 9?" in str(items):
+            model.identity = model.identity | {"revision": "2"}
+
+    (model := Fake(hook=swap)).identity["url"] = "a server"
+    with pytest.raises(ModelError, match="changed during the run"):
+        go(quiz, "run", fake_vqa("direct", model=model))
+    assert len(records((quiz.parent / "run/results.jsonl").read_bytes())) == 8
 
 
 def test_replies_that_may_be_another_models_are_not_reused(quiz):

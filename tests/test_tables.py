@@ -296,3 +296,8 @@ def test_a_file_without_ids_may_be_sorted_after_the_run(tmp_path, same_question)
     found = score(done, frame.sort_values("answer"))
     assert (found.overall.score, found.overall.n) == (100, 9) and "have moved" in found.notes[0]
     assert "by their order" in score(done, frame[["answer"]]).notes[0]
+
+
+def test_a_predicted_letter_is_read_as_the_rest_of_its_column_is(tmp_path):
+    gold = written(tmp_path, "g.csv", "id,A,B,C,answer\n1,B,C,A,B\n2,tea,milk,oil,A\n")
+    assert score(written(tmp_path, "p.csv", "id,prediction\n1,C\n2,A\n"), gold).marks == {"1": 0, "2": 1}

@@ -95,7 +95,7 @@ def plan_changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
         for key in old | new:
             if (key in old and key in new) or name not in ("", "models", "templates"):
                 yield from plan_changes(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
-    elif old not in (new, UNKNOWN) and name != "limit":
+    elif old not in (new, UNKNOWN) and name != "limit" and not (name.endswith(".revision") and old is None):
         if name.startswith("templates."):
             yield f"the prompt '{name.removeprefix('templates.')}' was edited"
         elif name.endswith(".code"):

@@ -39,9 +39,6 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
 
     plan["tagger"] = settings.pop("tagger").replace("auto", UNKNOWN)
     plan["settings"], plan["own"] = settings, _without_code(plan.get("own", {}))
-    for identity in plan["models"].values():
-        if isinstance(identity, dict) and identity.get("backend") in ("ServerLM", "ServerVLM"):
-            identity["revision"] = UNKNOWN
     predates = [name for name in _ADDED if name not in recorded or name in manifest.get("predates", ())]
     return {"preset": "small"} | manifest | {"version": 2, "plan": plan, "predates": [*predates, "function"]}
 

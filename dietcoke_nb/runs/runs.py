@@ -50,6 +50,14 @@ def _pending(batch: Sequence[Item], journal: Journal, fresh: Collection[str]) ->
     return batch if any(item.id not in journal.failed and item.id not in fresh for item in undone) else undone
 
 
+def _check_servers(vqa: VQA, began_with: dict[str, Any]) -> None:
+    with vqa.batch():
+        for role, then in began_with.items():
+            is_served = isinstance(then, dict) and "url" in then and then.get("revision")
+            if is_served and identity_of(getattr(vqa.models, role))["revision"] not in (then["revision"], None):
+                raise ModelError(f"{then['url']}: its model changed during the run; put it back, or use a new --out")
+
+
 def check_images(questions: QuestionSet, items: Sequence[Item], finder: Finder) -> None:
     "Refuse a folder that holds none of the photos."
     if all(_locate([item], finder).errors for item in items):
@@ -63,6 +71,7 @@ class _Runner:
     batches: list[Sequence[Item]]
     results: Journal
     observations: Journal
+    models: dict[str, Any]  # their identities when it began
     memory: Memory | None = None
     shots: Sequence[Example] = ()
     fresh: Collection[str] = ()
@@ -70,10 +79,8 @@ class _Runner:
 
     def work(self, job: Callable[[VQA, Task], Lines], tasks: Iterable[Task], journal: Journal) -> Iterator[int]:
         "Do the tasks and save their lines. Yields how many of each task's are new."
-        models = None if self.pool else identities(self.vqa)
         for lines in self.pool(job, tasks) if self.pool else (job(self.vqa, task) for task in tasks):
-            if models and identities(self.vqa) != models:
-                raise ModelError("the model behind a server changed during the run; put it back, or use a new --out")
+            _check_servers(self.vqa, self.models)
             new = sum(key not in journal.offsets for key in lines)
             journal.append(line for key, line in lines.items() if not journal.done(key))
             yield new
@@ -230,7 +237,7 @@ def run(
         order = source.items[:limit][::-1] if reverse else source.items[:limit]
         size = batch_size or (64 if '"device": "cuda"' in json.dumps(plan["models"]) else 16)
         batches: list[Sequence[Item]] = [order[start : start + size] for start in range(0, len(order), size)]
-        runner = _Runner(vqa, finder, batches, results, observations, pool=pool)
+        runner = _Runner(vqa, finder, batches, results, observations, plan["models"], pool=pool)
         _complete(plan, runner, source, outside)
         _prepare(folder, runner, source, plan, begun)
         if not (ray_address or all(results.done(item.id) for item in order)):

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..data._tables import Table, path_of
 from ..data.datasets import Item
-from ..data.gold import GoldSet, pair_up, read_gold, with_choices
+from ..data.gold import GoldSet, pair_up, read_gold, spelt_out, with_choices
 from ..ensemble import vote
 from dietcoke_nb.evaluation import (
     METRICS,
@@ -31,7 +31,6 @@ from dietcoke_nb.evaluation import (
     selection_given_hits,
 )
 from .outputs import Run, benchmark_of, is_among, open_run
-from ..support._replies import by_letter
 from ..support.result import Result
 from ..support.values import Candidate, InputError
 
@@ -115,17 +114,12 @@ def paired(given: Run | Table, source: GoldSource, metric: str | Metric | None) 
     choices = {key: row.choices for key, row in rows.items()} | listed
     rule = metric_of(metric or ("aokvqa-mc" if run.multiple_choice and gold.metric == "aokvqa" else gold.metric))
     if not run.manifest and (rule.name == "aokvqa-mc" or gold.metric != "aokvqa"):
-        run = replace(run, answers={key: _in_full(answer, choices[key]) for key, answer in run.answers.items()})
+        run = replace(run, answers=run.answers | spelt_out(run.answers, choices))
     if rule.name == "vqa" and gold.metric == "okvqa":
         notes.append("predictions were not stemmed, although OK-VQA's answers are")
     return Paired(run, golds, _for_run(rule, run, gold), notes + _doubts(golds, rows, choices, run, rule.name), ids)
 
 # %% ../../nbs/runs/scoring.ipynb #6b326b10
-def _in_full(answer: str, choices: Sequence[str]) -> str:
-    is_choice = answer.casefold() in map(str.casefold, choices)
-    return answer if is_choice else by_letter(answer, choices) or answer
-
-
 def _doubts(
     golds: Sequence[Gold], rows: Mapping[str, Item], choices: Mapping[str, Sequence[str]], run: Run, metric: str
 ) -> list[str]:

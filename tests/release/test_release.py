@@ -9,7 +9,6 @@ from fakes import Fake, fake_vqa, noise, write_quiz
 from snapshot import QUESTION, RUNS, loaded
 
 import dietcoke_nb as dc
-from dietcoke_nb.runs._upgrade import UNKNOWN, upgrade
 from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.runs.runs import run
 
@@ -88,7 +87,6 @@ def test_a_server_whose_revision_was_not_recorded_is_not_held_to_one(stored):
     stored(SECOND)
     manifest = read("standard-run/run.json")
     manifest["plan"]["models"]["vlm"] = {"backend": "ServerVLM", "name": "m"}
-    assert upgrade(json.loads(json.dumps(manifest)))["plan"]["models"]["vlm"]["revision"] == UNKNOWN
     Path("standard-run/run.json").write_text(json.dumps(manifest))
     vqa, served = loaded(), Fake()
     served.identity = {"backend": "ServerVLM", "name": "m", "revision": "7"}
