@@ -9,7 +9,7 @@ import torch
 from fakes import fake_vqa, noise
 
 import dietcoke_nb as dc
-from dietcoke_nb.bench._plain import PlainLM, PlainVLM
+from dietcoke_nb.bench._meter import PlainLM, PlainVLM
 from dietcoke_nb.models._engine.padded import PaddedDecoder
 from dietcoke_nb.models._engine.tree import TreeDecoder
 from dietcoke_nb.models._vision_prompts import INSTRUCTION
@@ -115,7 +115,7 @@ def test_running_out_of_memory_retries_with_smaller_batches(llama, monkeypatch, 
 
     monkeypatch.setattr(kind, "start", cramped)
     assert lm.generate(requests) == expected
-    assert [size for size in sizes if size > 2] == [9, 4]
+    assert [size for size in sizes if size > 2] == [9, 4, 5, 3]
     monkeypatch.setattr(kind, "start", lambda *args: cramped(*args, 0))
     with pytest.raises(dc.ModelError, match="out of memory"):
         lm.generate(requests)

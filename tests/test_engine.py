@@ -1,4 +1,4 @@
-"""The tree decoder's sharing, the encoder-decoder's batches, and the use of a busy processor."""
+"""The tree decoder's sharing, the encoder-decoder's batches, answers that are cut off, and the benchmark."""
 
 from itertools import pairwise
 
@@ -8,8 +8,8 @@ import torch
 from fakes import noise
 
 import dietcoke_nb as dc
-from dietcoke_nb.bench._plain import PlainLM, PlainSeq2Seq
-from dietcoke_nb.models._engine import attention, cores, tree
+from dietcoke_nb.bench._meter import PlainLM, PlainSeq2Seq
+from dietcoke_nb.models._engine import tree
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
 from dietcoke_nb.models.vlm import VLM
@@ -26,8 +26,8 @@ def llama(tmp_path_factory):
 @pytest.fixture
 def passes(monkeypatch):
     """The number of tokens in each pass through a model."""
-    sizes, run = [], attention.Pass.run
-    monkeypatch.setattr(attention.Pass, "run", lambda self, model: sizes.append(sum(self.sizes)) or run(self, model))
+    sizes, run = [], tree.Pass.run
+    monkeypatch.setattr(tree.Pass, "run", lambda self, model: sizes.append(sum(self.sizes)) or run(self, model))
     return sizes
 
 
@@ -50,9 +50,9 @@ def test_a_pool_too_small_for_the_prompts_gives_the_same_replies(llama):
     lm = CausalLM(llama)
     expected = lm.generate(REQUESTS)
     for tokens in (1, 150):
-        lm._decoder = tree.TreeDecoder(lm.model, tokens * lm._decoder.bytes_per_token)
+        lm._decoder = tree.TreeDecoder(lm.model, tokens * 2 * 2 * 2 * 8 * 4)  # the bytes of one's keys and values
         assert lm.generate(REQUESTS) == expected == lm.generate(REQUESTS)
-        assert lm._decoder.pool.shape[3] <= 150
+        assert lm._decoder.room == tokens and lm._decoder.pool.shape[3] <= 150
 
 
 def test_an_interrupt_leaves_no_half_read_prompt(llama, monkeypatch):
@@ -61,7 +61,7 @@ def test_an_interrupt_leaves_no_half_read_prompt(llama, monkeypatch):
 
     lm = CausalLM(llama)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(attention.Reading, "attend", interrupt)
+        patch.setattr(tree.Reading, "attend", interrupt)
         lm.generate(REQUESTS)
     assert lm.generate(REQUESTS) == CausalLM(llama).generate(REQUESTS)
 
@@ -92,26 +92,6 @@ def test_a_photo_is_encoded_once_for_all_roles_and_questions(tmp_path):
     models.captioner.end_batch()
     models.vlm.answer(questions), models.probe.embed(questions)
     assert models.vlm is not models.captioner and len(encoded) == 1
-
-
-def test_threads_follow_the_load_and_never_pass_the_users_choice(monkeypatch):
-    machine = {"now": 1.0, "others": 0.0, "threads": 3}
-    monkeypatch.setattr(cores.time, "monotonic", lambda: machine["now"])
-    monkeypatch.setattr(cores, "_others", lambda: (4, machine["others"]))
-    monkeypatch.setattr(torch, "get_num_threads", lambda: machine["threads"])
-    monkeypatch.setattr(torch, "set_num_threads", lambda threads: machine.update(threads=threads))
-    sharer = cores.Cores()
-
-    def after_a_second(taken):
-        machine.update(now=machine["now"] + 1, others=machine["others"] + taken)
-        sharer.share()
-        return machine["threads"]
-
-    assert [after_a_second(taken) for taken in (0, 2, 4, 0, 2)] == [3, 2, 1, 3, 2]
-    sharer.restore()
-    assert machine["threads"] == 3
-    machine["threads"] = 1
-    assert after_a_second(0) == 1
 
 
 def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):

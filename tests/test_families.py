@@ -16,8 +16,8 @@ from safetensors.torch import load_file, save_file
 from tokenizers import processors
 
 import dietcoke_nb as dc
-from dietcoke_nb.models._engine.families import PADDED
-from dietcoke_nb.models._engine.kernels import pack_linears
+from dietcoke_nb.models._engine.calls import PADDED
+from dietcoke_nb.models._engine.int8 import pack_linears
 from dietcoke_nb.models.causal import CausalLM, tokenise
 from dietcoke_nb.models.vlm import VLM
 from dietcoke_nb.support.protocols import Reply, Request, View
@@ -189,7 +189,7 @@ def thinker(tmp_path, monkeypatch, template, writes, **options):
     def generate_rows(decoder, rows, requests, tokenizer):
         return [Reply(writes(tokenizer.decode(row.ids)), False) for row in rows]
 
-    monkeypatch.setattr("dietcoke_nb.models._decoding.generate_rows", generate_rows)
+    monkeypatch.setattr("dietcoke_nb.models.causal.generate_rows", generate_rows)
     return lm
 
 

@@ -45,6 +45,7 @@ def transplant(folder, kind, saved, side):
     return str(folder)
 
 
+@pytest.mark.slow
 @needs_lavis
 def test_blip_matches_lavis(tmp_path):
     question = dc.Question(dc.sample_photo("coffee"), "What is in the cup?")
@@ -65,6 +66,7 @@ def test_blip_matches_lavis(tmp_path):
     assert theirs.std() > 0.1 * theirs.mean() and saved["logits"].std() > 0.1  # there is something to agree on
 
 
+@pytest.mark.slow
 @needs_lavis
 def test_the_worker_runs_real_lavis():
     vqa, lavis = (
@@ -77,6 +79,7 @@ def test_the_worker_runs_real_lavis():
     assert vqa.ask(noise(0, 64), "What is it?") == result
 
 
+@pytest.mark.slow
 @needs_lavis
 def test_spacy_is_used_where_it_is_installed():
     code = (

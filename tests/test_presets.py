@@ -217,7 +217,7 @@ def test_the_writer_batches_by_tokens(tmp_path, monkeypatch):
 
 
 def test_the_7b_benchmark_runs_at_a_small_scale():
-    from dietcoke_nb.bench._workloads import language_stages
+    from dietcoke_nb.bench.benchmark import language_stages
 
     plain, ours = (language_stages(flag, 1, 32) for flag in (True, False))
     assert plain["tokens_prefilled"] == 9420 + 2 * 9 and plain["tokens_decoded"] == 390 - 9

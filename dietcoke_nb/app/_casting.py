@@ -22,7 +22,7 @@ _LOCAL = {
     "vlm": "models.vlm.VLM",
     "blip": "models.blip.Blip",
     "guided-blip": "models.blip.GuidedBlip",
-    "blip2": "models.blip2.Blip2",
+    "blip2": "models.blip.Blip2",
     "detector": "models.detector.ObjectDetector",
 }
 _BACKENDS = _LOCAL | {

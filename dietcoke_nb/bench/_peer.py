@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -25,8 +25,7 @@ import torch
 
 from ..app.assistant import load
 from ..app.presets import PRESETS
-from ._meter import Meter, isolated, matmul_rate
-from ._workloads import sample_questions
+from ._meter import Meter, isolated, matmul_rate, sample_questions
 from ..models._hub import config_file
 from ..models.causal import CausalLM, tokenise
 from ..support.protocols import Reply, Request
@@ -49,25 +48,25 @@ def _as_completion(tokenizer: Any, request: Request, reply: Reply) -> dict[str, 
 
 
 def _ours(count: int) -> dict[str, Any]:
-    vqa, meter = load("small", method="dietcoke", judge="writing", dtype="int8", device="cpu", cache=False), Meter()
-    calls: _Calls = []
+    vqa = load("small", method="dietcoke", judge="writing", dtype="int8", device="cpu", cache=False)
+    models = {role: getattr(vqa.models, role) for role in _ROLES}
+    found: dict[str, Any] = {"seconds": 0, "flop": 0, "calls": []}
 
-    def recorded(role: str, generate: Callable[..., list[Reply]], requests: Sequence[Request]) -> list[Reply]:
-        before = meter.counts["flop"]
-        with meter.stage(role):
-            replies = generate(requests)
-        meter.counts["writing"] += meter.counts["flop"] - before
-        tokenizer = getattr(vqa.models, role).tokenizer
-        calls.append((role, [_as_completion(tokenizer, *job) for job in zip(requests, replies, strict=True)]))
+    def recorded(role: str, requests: Sequence[Request]) -> list[Reply]:
+        start, before = time.perf_counter(), meter.flop
+        replies = CausalLM.generate(models[role], requests)
+        found["seconds"] += time.perf_counter() - start
+        found["flop"] += meter.flop - before
+        bodies = [_as_completion(models[role].tokenizer, *job) for job in zip(requests, replies, strict=True)]
+        found["calls"].append((role, bodies))
         return replies
 
-    for role in _ROLES:
-        model: CausalLM = getattr(vqa.models, role)
+    for role, model in models.items():
         model.generate([Request("Warm up.", 2)])
-        meter.watch(model.model, tokens=False)
-        vars(model)["generate"] = partial(recorded, role, model.generate)
+        model.generate = partial(recorded, role)
+    meter = Meter(model.model for model in models.values())
     vqa.ask_many(sample_questions(count))
-    return {"seconds": sum(meter.stages.values()), "flop": meter.counts["writing"], "calls": calls}
+    return found
 
 # %% ../../nbs/bench/peer.ipynb #e40250a5
 def _converted(source: Path, name: str, file: Path) -> Path:
@@ -128,7 +127,7 @@ def against_peer(folder: str | None, counts: Sequence[int]) -> dict[str, Any]:
         models: dict[str, Path] = {}
         for n in counts:
             print(f"Timing: {n} at a time", file=sys.stderr)
-            ours, names = isolated(_ours, n), {role: PRESETS["small"].models[role]["name"] for role in _ROLES}
+            ours, names = isolated(partial(_ours, n)), {role: PRESETS["small"].models[role]["name"] for role in _ROLES}
             models = models or {role: _converted(source, name, Path(scratch, role)) for role, name in names.items()}
             tried = [_theirs(source, models, ours["calls"], options) for options in _TRIED]
             theirs, bodies = min(tried, key=lambda t: t["seconds"]), [b for _, some in ours["calls"] for b in some]

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 import transformers
 
-from ._engine.cores import CORES
 from ._hub import Pretrained
 from ..support.values import Photo, Region
 
@@ -25,18 +24,12 @@ class ObjectDetector(Pretrained):
 
     def __init__(self, name: str, *, threshold: float = 0.7, edge: int | None = None, **options: Any) -> None:
         super().__init__(name, **{**options, "packed": False})  # some detectors read their linear weights directly
-        self._threshold, self._edge = threshold, edge
-
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        "All that this model's outputs depend on."
-        return super().identity | {"threshold": self._threshold, "edge": self._edge}
+        self._own = {"threshold": threshold, "edge": edge}
 
     @cached_property
     def _processor(self) -> Any:
-        size: dict[str, Any] = (
-            {"size": {"shortest_edge": self._edge, "longest_edge": 2 * self._edge}} if self._edge else {}
-        )
+        edge = self._own["edge"]
+        size: dict[str, Any] = {"size": {"shortest_edge": edge, "longest_edge": 2 * edge}} if edge else {}
         return self._fetch(transformers.AutoImageProcessor.from_pretrained, **size)
 
     def detect(self, photos: Sequence[Photo]) -> list[list[Region]]:
@@ -45,10 +38,9 @@ class ObjectDetector(Pretrained):
 
     @torch.no_grad()
     def _find(self, photo: Photo) -> list[Region]:
-        CORES.share()
         inputs = self._processor(images=photo.image, return_tensors="pt").to(self.model.device, self.model.dtype)
         [found] = self._processor.post_process_object_detection(
-            self.model(**inputs), threshold=self._threshold, target_sizes=[photo.image.size[::-1]]
+            self.model(**inputs), threshold=self._own["threshold"], target_sizes=[photo.image.size[::-1]]
         )
         rows = zip(
             found["boxes"].round().int().tolist(), found["labels"].tolist(), found["scores"].tolist(), strict=True

@@ -117,7 +117,7 @@ class Lavis:
 # %% ../../nbs/models/lavis.ipynb #31677089
 _CONDA = ["python=3.11", "pip", "pytorch", "torchvision", "numpy<2", "spacy", "spacy-model-en_core_web_sm", "click"]
 
-# %% ../../nbs/models/lavis.ipynb #f8a91a97
+
 def create_environment(folder: Path | None = None) -> Path:
     "Create the environment in `folder`, and return its Python."
     folder = (folder or default_environment()).absolute()
@@ -128,18 +128,9 @@ def create_environment(folder: Path | None = None) -> Path:
         raise ModelError(f"{folder} is not empty; name a new folder for LAVIS")
     if not (conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)):
         raise ModelError("setting up LAVIS needs micromamba, mamba or conda on the PATH")
+    channel = ["--override-channels", "-c", "conda-forge"]
     steps = [
-        [
-            conda,
-            "install" if exists else "create",
-            "-qy",
-            "-p",
-            str(folder),
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            *_CONDA,
-        ],
+        [conda, "install" if exists else "create", "-qy", "-p", str(folder), *channel, *_CONDA],
         [str(python), "-m", "pip", "install", "-q", "salesforce-lavis==1.0.2", "numpy<2"],
         [str(python), "-I", "-c", "import torch, lavis.models, en_core_web_sm"],  # torch first, for its C++ library
     ]

@@ -19,8 +19,8 @@ import torch
 import transformers
 from torch import Tensor
 
+from ._engine.decoder import backing_off, working_memory
 from ._hub import Pretrained, announce, files_revision, loading
-from ._room import backing_off, working_memory
 from ..support.protocols import Reply, Request
 from ..support.values import ModelError
 
@@ -138,13 +138,8 @@ class Seq2SeqLM(Pretrained):
     def __init__(self, name: str, *, checkpoint: str = "", beams: int = 1, **options: Any) -> None:
         super().__init__(name, **options)
         self._checkpoint, self._beams = str(checkpoint), beams
-
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        "All that this model's outputs depend on."
-        local = self._checkpoint and Path(self._checkpoint).exists()
-        checkpoint = files_revision(Path(self._checkpoint)) if local else self._checkpoint
-        return super().identity | {"checkpoint": checkpoint, "beams": self._beams}
+        is_local = checkpoint and Path(checkpoint).exists()
+        self._own = {"checkpoint": files_revision(Path(checkpoint)) if is_local else self._checkpoint, "beams": beams}
 
     def _gains_from_int8(self) -> bool:
         return bool(self._config.model_type == "t5")

@@ -17,18 +17,11 @@ import torch
 import transformers
 from torch import Tensor
 
-from ._decoding import Decoding
-from dietcoke_nb.models._engine.calls import (
-    branch_rows,
-    last_states,
-    score_rows,
-    trace_ends,
-)
-from ._engine.decoder import Decoder, Row, input_device
-from ._engine.families import has_one_grid
-from ._engine.stock import resized
+from ._engine.calls import branch_rows, has_one_grid, last_states, score_rows, trace_ends
+from ._engine.decoder import Decoder, Row, input_device, resized
 from ._hub import loading
 from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
+from .causal import Decoding
 from ..support._codec import fingerprint
 from ..support._replies import answer_has_ended
 from ..support._sentences import SENTENCE_END, closed, first_sentence
@@ -134,11 +127,7 @@ class VLM(Decoding):
     ) -> None:
         super().__init__(name, **options)
         self._prompts = VisionPrompts(instruction, caption_prompt, object_prompt)
-
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        "All that this model's outputs depend on."
-        return super().identity | self._prompts.identity()
+        self._own |= self._prompts.identity()
 
     @property
     def can_trace(self) -> bool:
@@ -174,7 +163,7 @@ class VLM(Decoding):
 
     def trace_patches(self, questions: Sequence[Question]) -> Iterator[Trace]:
         "How each question's tokens attend to its photo's patches."
-        if not isinstance(self._decoder, Decoder):
+        if not self.can_trace:
             raise ModelError(f"{self.name} shows no patch relevance")
         for start in range(0, len(questions), 16):  # traces are large: hand them over as they come
             yield from _trace(self._decoder, [self._asking(question) for question in questions[start : start + 16]])
