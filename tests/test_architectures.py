@@ -149,6 +149,7 @@ def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     np.testing.assert_allclose(trace.gradient, naive.gradient, atol=1e-3 * np.abs(naive.gradient).max())
 
 
+@pytest.mark.slow
 def test_on_real_weights_the_fast_path_gives_the_plain_answers_and_relevances():
     name, results = "HuggingFaceTB/SmolLM2-135M-Instruct", []
     for lm in (CausalLM(name, device="cpu"), PlainLM(name, device="cpu", packed=False)):

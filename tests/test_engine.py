@@ -8,6 +8,7 @@ import torch
 from fakes import noise
 
 import dietcoke_nb as dc
+from dietcoke_nb.bench import benchmark
 from dietcoke_nb.bench._meter import PlainLM, PlainSeq2Seq
 from dietcoke_nb.models._engine import tree
 from dietcoke_nb.models.causal import CausalLM
@@ -94,6 +95,12 @@ def test_a_photo_is_encoded_once_for_all_roles_and_questions(tmp_path):
     assert models.vlm is not models.captioner and len(encoded) == 1
 
 
+def test_the_benchmarks_that_need_no_model_give_the_columns_of_the_guide():
+    assert benchmark._repeated_run(3)["questions"] == 3
+    assert list(benchmark._memory_at(10_000)) == ["select_ms", "product_ms", "add_ms", "slowest_add_ms"]
+    assert len(benchmark._indexed_documents(30)) == 5
+
+
 def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("DIETCOKE_LLAMA_CPP", raising=False)
     for options, cause in [([], "needs --peer DIR"), (["--peer", tmp_path], "no build/bin/llama-server")]:
@@ -122,7 +129,7 @@ def test_an_answer_that_is_cut_off_is_continued(tmp_path):
     folder, photo = tiny.llava(tmp_path), dc.load_photo(noise(0))
     questions = [dc.Question(photo, "What?"), dc.Question(photo, "What?", ("red", "blue"))]
     assert recite(VLM(folder), "12/03-456789").answer(questions) == ["12/03-456789"] * 2
-    assert recite(VLM(folder), "Red, thickly").answer(questions) == ["Red, thick", "Red, thickly"]
+    assert recite(VLM(folder), "Red; thickly").answer(questions) == ["Red; thick", "Red; thickly"]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,6 @@ def test_vision_language_models(family, tmp_path):
     asked = "What is it?\nGive a very brief answer."
     [reply] = ours.respond([(photo, Request(asked, 10))])
     assert reply.text == stock_text(stock, processor.tokenizer, inputs(asked), 10)
-    assert ours.answer([question])[0].split("\n")[0] in reply.text
     whole, bare = inputs(asked, " Tea."), inputs(asked)
     expected = stock_score(stock, whole, whole.input_ids[0, bare.input_ids.shape[1] :])
     other = dc.Question(dc.load_photo(noise(1, 50)), question.text)

@@ -119,6 +119,7 @@ def test_a_layer_is_close_to_float32_even_where_sums_would_overflow(channels):
     torch.testing.assert_close(torch.autograd.grad(after.sum(), x), expected, atol=0.06, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_same_holds_on_a_processor_with_avx2_alone():
     if int8_kernel()[1]:
         pytest.skip("this is such a processor")

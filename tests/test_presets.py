@@ -193,8 +193,8 @@ def test_bin_weights_are_not_fetched_a_second_time(zoo, monkeypatch):
         "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
     ],
 )
-def test_blip_backs_off_whatever_the_words(tmp_path, words):
-    blip, photo = Blip(tiny.blip(tmp_path, T.BlipForConditionalGeneration)), dc.load_photo(noise(0))
+def test_blip_backs_off_whatever_the_words(zoo, words):
+    blip, photo = Blip(zoo.blip), dc.load_photo(noise(0))
     views = [View(photo, (1, 2), seed) for seed in range(3)]
     expected, generate = blip.caption(views), blip.model.text_decoder.generate
 
@@ -216,6 +216,7 @@ def test_the_writer_batches_by_tokens(tmp_path, monkeypatch):
     assert writer.generate(requests) == expected and sizes == [4, 2, 1]
 
 
+@pytest.mark.slow
 def test_the_7b_benchmark_runs_at_a_small_scale():
     from dietcoke_nb.bench.benchmark import language_stages
 

@@ -23,7 +23,7 @@ from ._hub import loading
 from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from .causal import Decoding
 from ..support._codec import fingerprint
-from ..support._replies import answer_has_ended
+from ..support._replies import ANSWER_TOKENS, answer_has_ended
 from ..support._sentences import SENTENCE_END, closed, first_sentence
 from ..support.protocols import Reply, Request, Trace, View
 from ..support.values import BLANK, Array, ModelError, Photo, Question
@@ -177,7 +177,7 @@ class VLM(Decoding):
     def answer(self, questions: Sequence[Question]) -> list[str]:
         "The model's own answers. One that runs out of tokens is given more, and is empty if it never ends."
         answers: dict[int, str] = {}
-        for max_tokens in (10, 40, 160):
+        for max_tokens in (ANSWER_TOKENS, 40, 160):
             waiting = {i: question for i, question in enumerate(questions) if i not in answers}
             asked = [(q.photo, Request(self._prompts.asking(q), max_tokens, "\n")) for q in waiting.values()]
             for (i, question), reply in zip(waiting.items(), VLM.respond(self, asked), strict=True):
