@@ -95,6 +95,7 @@ def test_a_photo_is_encoded_once_for_all_roles_and_questions(tmp_path):
     assert models.vlm is not models.captioner and len(encoded) == 1
 
 
+@pytest.mark.filterwarnings("error:.*no longer stand")
 def test_the_benchmarks_that_need_no_model_give_the_columns_of_the_guide():
     assert benchmark._repeated_run(3)["questions"] == 3
     assert list(benchmark._memory_at(10_000)) == ["select_ms", "product_ms", "add_ms", "slowest_add_ms"]

@@ -162,7 +162,7 @@ def _repeated_run(count: int) -> dict[str, Any]:
         for n in range(count):
             Path(name, f"{n}.jpg").write_bytes(photo.getvalue())
         run(vqa, quiz, out=out, limit=1, progress=False)
-        for path in (out / "results.jsonl", out / "observations.jsonl"):
+        for path in (out / "questions.jsonl", out / "results.jsonl", out / "observations.jsonl"):
             line = json.loads(path.read_text())
             copies = (line | {"question_id": str(n + 1), "image": f"{n}.jpg"} for n in range(count))
             path.write_text("".join(json.dumps(copy) + "\n" for copy in copies))
