@@ -62,7 +62,7 @@ def _ours(count: int) -> dict[str, Any]:
         return replies
 
     for role, model in models.items():
-        model.generate([Request("Warm up.", 2)])
+        CausalLM.generate(model, [Request("Warm up.", 2)])
         model.generate = partial(recorded, role)
     meter = Meter(model.model for model in models.values())
     vqa.ask_many(sample_questions(count))
