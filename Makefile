@@ -4,18 +4,22 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FACTS := settings.ini setup.py pyproject.toml constraints.txt
-# One process for each chapter, so that only one set of models is in memory at a time.
-NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb)) $(addprefix nbs/,support models data runs views app bench studies guides)
+# Chapters 4 and 9 load other weights than the rest, and get a process each. A laptop with 8 GB must be able to run any.
+OTHER_WEIGHTS := nbs/04_attribution.ipynb nbs/09_documents.ipynb
+CHAPTERS := $(filter-out $(OTHER_WEIGHTS),$(sort $(wildcard nbs/0*.ipynb)))
+SUPPORTING := nbs/index.ipynb $(addprefix nbs/,support models data runs views app bench studies)
+RUN_NOTEBOOKS := $(BIN)/python tests/capped.py 6 $(BIN)/python tests/notebooks.py
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: demo test lint exported notebooks pytest study export outputs docs browser lab hooks
+.PHONY: demo test lint exported chapters supporting pytest slow study export outputs docs browser lab hooks
 
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?"
 
-# pytest mostly needs one core, so the notebooks run beside it.
-test: lint exported
-	$(MAKE) -j 2 notebooks pytest
+# Two halves side by side, each on half of the cores.
+test: .venv/.development
+	OMP_NUM_THREADS=$$($(BIN)/python -c 'import os; print(max(1, os.cpu_count() // 2))') \
+	  $(MAKE) -j 2 chapters lint exported pytest supporting
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -31,14 +35,21 @@ exported: .venv/.development
 	|| { echo "dietcoke_nb differs from the notebooks: run make export"; exit 1; }
 
 pytest: .venv/.development
-	$(BIN)/pytest -q --ignore tests/browser
+	$(BIN)/pytest -q --ignore tests/browser -m "not slow"
 
-# A chapter must fit in 6 GB, so that a laptop with 8 can run it.
-notebooks outputs: .venv/.development
-	@for path in $(NOTEBOOKS); do \
-	  echo "$$path"; case "$$path" in nbs/0*) cap=6;; *) cap=inf;; esac; \
-	  $(BIN)/python tests/capped.py $$cap $(BIN)/nbdev-test "$$path" --n-workers 0 $(if $(filter outputs,$@),--save) || exit 1; \
-	done
+# Ray, LAVIS, a real server, the wheel, a run of 50,000 questions, and the slowest checks of the engine.
+slow: .venv/.development
+	$(BIN)/pytest -q --ignore tests/browser -m slow
+
+chapters: .venv/.development
+	$(RUN_NOTEBOOKS) $(SAVE) --share $(CHAPTERS) nbs/guides
+	for path in $(OTHER_WEIGHTS); do $(RUN_NOTEBOOKS) $(SAVE) $$path || exit 1; done
+
+supporting: .venv/.development
+	$(RUN_NOTEBOOKS) $(SAVE) $(SUPPORTING)
+
+outputs: .venv/.development
+	$(if $(NOTEBOOKS),$(RUN_NOTEBOOKS) --save $(NOTEBOOKS),$(MAKE) SAVE=--save chapters supporting)
 
 # Runs every cell of a study, or of all of them. One whose records are whole only scores them again.
 study: .venv/.development

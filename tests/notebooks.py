@@ -13,7 +13,7 @@ from pathlib import Path
 
 from nbdev.test import test_nb
 
-from dietcoke_nb.app import _casting
+from dietcoke_nb.app import assistant
 from dietcoke_nb.runs import _pipeline
 from dietcoke_nb.support._calls import CallCache
 
@@ -21,7 +21,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("paths", nargs="+", type=Path)
 parser.add_argument("--save", action="store_true")
 parser.add_argument("--share", action="store_true")
-args, made, make = parser.parse_args(), {}, _casting._make
+args, made, make = parser.parse_args(), {}, assistant._make
 
 
 def make_once(role, spec):
@@ -34,7 +34,7 @@ def make_once(role, spec):
 shared = CallCache(None, lasting=True)
 _pipeline.folder_for = lambda cache: None  # no call is served from an earlier test
 if args.share:
-    _casting._make, _pipeline.CallCache = make_once, lambda folder: shared
+    assistant._make, _pipeline.CallCache = make_once, lambda folder: shared
 for path in args.paths:
     for notebook in sorted(path.glob("**/*.ipynb")) if path.is_dir() else [path]:
         if ".ipynb_checkpoints" in notebook.parts:

@@ -12,9 +12,9 @@ import dietcoke_nb as dc
 from dietcoke_nb.bench._meter import PlainLM, PlainVLM
 from dietcoke_nb.models._engine.padded import PaddedDecoder
 from dietcoke_nb.models._engine.tree import TreeDecoder
-from dietcoke_nb.models._vision_prompts import INSTRUCTION
 from dietcoke_nb.models.causal import CausalLM, tokenise
 from dietcoke_nb.models.vlm import VLM
+from dietcoke_nb.support._templates import INSTRUCTION
 from dietcoke_nb.support.protocols import Request, View
 
 SHARED = "A red cup stands on a saucer, next to a silver spoon. "  # longer than the sliding windows

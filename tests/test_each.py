@@ -16,7 +16,7 @@ from dietcoke_nb import attribution, captions
 from dietcoke_nb.ensemble import dietcoke
 from dietcoke_nb.evidence import standard
 from dietcoke_nb.memory import oad_promoter
-from dietcoke_nb.runs._methods import ROLES
+from dietcoke_nb.runs._pipeline import ROLES
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support.protocols import Trace
 

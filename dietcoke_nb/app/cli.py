@@ -28,16 +28,14 @@ from ..data.datasets import MEANINGS, QuestionSet, read_questions
 from ..data.gold import GoldSet, read_gold
 from ..data.photos import Finder, load_photo, sample_photo
 from ..evaluation import METRICS, Score, difference
-from ..runs._methods import ROLES, pick
-from ..runs._pipeline import VQA
+from ..runs._pipeline import ROLES, VQA, pick
 from ..runs.outputs import Run, write_submission
 from ..runs.runs import check_images, run
 from ..runs.scoring import opened, score
 from ..support._calls import folder_for
 from ..support._codec import encode
-from ..support._display import headline, reasons
 from ..support._sentences import printable
-from ..support.result import Result
+from ..support.result import Result, headline, reasons
 from ..support.settings import METHODS, Settings
 from ..support.values import DietCokeError, InputError, check_question
 from ..views.tables import compared, p_text, to_latex, to_markdown

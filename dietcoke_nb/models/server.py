@@ -22,11 +22,11 @@ from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 
-from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support._calls import active_cache
 from ..support._codec import fingerprint
 from ..support._replies import answer_has_ended, whole_reply
 from ..support._sentences import SENTENCE_END, after_thought, first_line, first_sentence
+from ..support._templates import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support.protocols import Reply, Request, View
 from ..support.values import DietCokeError, InputError, ModelError, Photo, Question, ReplyError
 

@@ -20,11 +20,11 @@ from torch import Tensor
 from ._engine.calls import branch_rows, has_one_grid, last_states, score_rows, trace_ends
 from ._engine.decoder import Decoder, Row, input_device, resized
 from ._hub import loading
-from ._vision_prompts import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from .causal import Decoding
 from ..support._codec import fingerprint
 from ..support._replies import ANSWER_TOKENS, answer_has_ended
 from ..support._sentences import SENTENCE_END, closed, first_sentence
+from ..support._templates import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support.protocols import Reply, Request, Trace, View
 from ..support.values import BLANK, Array, ModelError, Photo, Question
 

@@ -20,8 +20,7 @@ from ..data.gold import read_gold
 from ..data.photos import Finder, load_photo
 from ..memory import Memory, Observation, observe_question
 from ..objects import plain_caption
-from ._methods import answer
-from ._pipeline import VQA
+from ._pipeline import VQA, answer
 from ..support._codec import to_json
 from ..support._each import each
 from ..support.result import Result

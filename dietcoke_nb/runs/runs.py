@@ -21,9 +21,8 @@ from ..data.photos import Finder
 from ..memory import Memory, Observation
 from ._cluster import cluster
 from ._folder import Journal, locked, read_manifest, read_rows, reconcile, write_manifest
-from ._methods import uses_memory
 from ._origin import as_begun, plan_changes, plan_of
-from ._pipeline import VQA, announce_downloads, first_memory, identities
+from ._pipeline import VQA, announce_downloads, first_memory, identities, uses_memory
 from ._upgrade import with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, open_run, write_submission

@@ -23,12 +23,10 @@ import numpy as np
 
 from ..data._index import Documents
 from ..data.photos import load_photo, sample_photo
-from ..runs._methods import strategies_of
-from ..runs._pipeline import VQA
+from ..runs._pipeline import VQA, strategies_of
 from ..support._calls import CallCache
-from ..support._display import labelled, origin, rationales, safe, said, shade
 from ..support._sentences import first_line
-from ..support.result import Result
+from ..support.result import Result, labelled, origin, rationales, safe, said, shade
 from ..support.settings import METHODS
 from ..support.values import Candidate, DietCokeError, InputError, Passage, Photo, Question
 from ._session import Session

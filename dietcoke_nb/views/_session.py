@@ -13,8 +13,15 @@ from typing import Any
 from ..candidates import Strategy, answer_prompt, needs_captions
 from ..captions import look
 from ..memory import Memory
-from ..runs._methods import answer, recalled, strategies_of, uses_memory
-from ..runs._pipeline import VQA, announce_downloads, held_memory
+from dietcoke_nb.runs._pipeline import (
+    VQA,
+    announce_downloads,
+    answer,
+    held_memory,
+    recalled,
+    strategies_of,
+    uses_memory,
+)
 from ..support._calls import CallCache, fits
 from ..support._replies import ANSWER_TOKENS
 from ..support.protocols import Models, Request

@@ -20,8 +20,7 @@ from ..data.photos import Finder, load_photo
 from ..evaluation import Metric
 from ..runs.outputs import Run
 from ..runs.scoring import GoldSource, Paired, gold_set, opened, paired, score_paired
-from ..support._display import safe
-from ..support.result import Result
+from ..support.result import Result, safe
 from ..support.values import InputError
 from ._explorer import ROW, reporting
 

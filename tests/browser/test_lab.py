@@ -180,7 +180,7 @@ def test_the_explorer_keeps_what_is_typed(lab, tmp_path):
 
 
 def test_a_chapter_shows_its_progress(lab):
-    code = "import time, dietcoke_nb as dc\nfrom fakes import *\nfrom dietcoke_nb.support._display import show_stages\n"
+    code = "import time, dietcoke_nb as dc\nfrom fakes import *\nfrom dietcoke_nb.support.result import show_stages\n"
     code += (
         "from dietcoke_nb.captions import guided_captions\nshow_stages()\nslow = Fake(hook=lambda *_: time.sleep(3))\n"
     )
