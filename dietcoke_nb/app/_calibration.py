@@ -100,7 +100,7 @@ def _cases(runs: Sequence[Run], gold: GoldSet, metric: str | None) -> list[Case]
         raise InputError(f"{runs[0].path}: calibrating needs {needs}; there are {len(cases)}")
     return cases
 
-
+# %% ../../nbs/app/calibration.ipynb #d0dfd6dc
 def calibrate(runs: Sequence[Run], gold: GoldSet, out: str | Path, metric: str | None = None) -> str:
     "Write the settings that suit these runs to `out`, and say how well they do."
     cases, plans = _cases(runs, gold, metric), [run.manifest.get("plan", {}) for run in runs]

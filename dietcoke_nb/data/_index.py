@@ -122,7 +122,7 @@ def _belonging(index: _Index, photo: str) -> list[int]:
         own += [i for i in index.photos.get(tail, []) if name in str(json.loads(index.lines[i])).casefold()]
     return sorted(set(own))
 
-
+# %% ../../nbs/data/index.ipynb #42f84eb1
 class Documents:
     "The files and folders at `paths`, ready to search. With a `cache` folder, the index is kept there."
 

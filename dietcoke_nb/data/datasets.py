@@ -205,7 +205,7 @@ class Records:
                     problems.append(f"{self.path}: {place}: {error}")
         return parsed, problems if parsed or problems else [f"{self.path}: there are no entries in it"]
 
-
+# %% ../../nbs/data/datasets.ipynb #f2f25480
 def raise_first(problems: Sequence[str], hint: str = "") -> None:
     if problems:
         raise InputError(problems[0] + (f" (and {len(problems) - 1:,} more{hint})" if problems[1:] else ""))

@@ -89,7 +89,7 @@ def _renamed(run: Run, ids: Mapping[str, str]) -> Run:
         run, answers=moved(run.answers), results=results, errors=moved(run.errors), questions=moved(run.questions)
     )
 
-
+# %% ../../nbs/runs/scoring.ipynb #b9e56f9e
 def paired(given: Run | Table, source: GoldSource, metric: str | Metric | None) -> Paired:
     "Open both sides, and pair each answer with its gold."
     run, gold = opened(given, metric), gold_set(source)

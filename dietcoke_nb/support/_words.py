@@ -110,7 +110,7 @@ def _nouns(question: str) -> list[tuple[str, str]]:
             found.append((determiner, " ".join(nouns)))
     return found
 
-
+# %% ../../nbs/support/words.ipynb #271cac8f
 def premises(question: str) -> list[str]:
     "The first two things that the question takes to be in the photo."
     sorted_into = re.findall(

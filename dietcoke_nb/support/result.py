@@ -125,7 +125,7 @@ def _part(relevance: Any) -> str:
     row, column = divmod(int(np.argmax(thirds)), 3)
     return f"{('top ', '', 'bottom ')[row]}{('left', 'centre', 'right')[column]}"
 
-
+# %% ../../nbs/support/result.ipynb #809b876a
 def _notes(result: Result) -> list[tuple[str, str]]:
     notes = [("Error", result.error), (f"Why ({WRITTEN})", result.explanation)]
     notes.append(("Choices", " | ".join(result.choices)))

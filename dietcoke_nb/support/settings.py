@@ -71,7 +71,7 @@ class _Weights:  # chapters 8 and 9
     min_confidence: Share = 0.25  # below this, the result is unsure
     min_support: Share = 0.65  # how sure the language model must be that a passage holds the answer
 
-
+# %% ../../nbs/support/settings.ipynb #5533bee1
 @dataclass(frozen=True, kw_only=True)
 class Settings(_Weights, _Memory, _Scenes):
     "How to answer. The fields above are inherited."
