@@ -4,10 +4,11 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FACTS := settings.ini setup.py pyproject.toml constraints.txt
-# Chapters 4 and 9 load other weights than the rest, and get a process each. A laptop with 8 GB must be able to run any.
+# Chapters 4 and 9 and the back ends load other weights than the rest, and get a process each.
+# A laptop with 8 GB must be able to run any.
 OTHER_WEIGHTS := nbs/04_attribution.ipynb nbs/09_documents.ipynb
 CHAPTERS := $(filter-out $(OTHER_WEIGHTS),$(sort $(wildcard nbs/0*.ipynb)))
-SUPPORTING := nbs/index.ipynb $(addprefix nbs/,support models data runs views app bench studies)
+SUPPORTING := nbs/index.ipynb $(addprefix nbs/,support data runs views app bench studies)
 RUN_NOTEBOOKS := $(BIN)/python tests/capped.py 6 $(BIN)/python tests/notebooks.py
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
@@ -43,7 +44,7 @@ slow: .venv/.development
 
 chapters: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) --share $(CHAPTERS) nbs/guides
-	for path in $(OTHER_WEIGHTS); do $(RUN_NOTEBOOKS) $(SAVE) $$path || exit 1; done
+	for path in $(OTHER_WEIGHTS) nbs/models; do $(RUN_NOTEBOOKS) $(SAVE) $$path || exit 1; done
 
 supporting: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) $(SUPPORTING)

@@ -11,6 +11,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+from IPython.core.interactiveshell import InteractiveShell
 from nbdev.test import test_nb
 
 from dietcoke_nb.app import assistant
@@ -46,4 +47,6 @@ for path in args.paths:
             sys.exit(f"{notebook} failed")
         for model in made.values():
             model.end_batch()
+        for shell in [held for held in gc.get_objects() if issubclass(type(held), InteractiveShell)]:
+            shell.reset()  # or its variables would keep their models in memory
         gc.collect()
