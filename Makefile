@@ -4,23 +4,22 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FACTS := settings.ini setup.py pyproject.toml constraints.txt
-# Chapters 4 and 9 and the back ends load other weights than the rest, and get a process each.
-# A laptop with 8 GB must be able to run any.
-OTHER_WEIGHTS := nbs/04_attribution.ipynb nbs/09_documents.ipynb
-CHAPTERS := $(filter-out $(OTHER_WEIGHTS),$(sort $(wildcard nbs/0*.ipynb)))
+# Chapters 4 and 9 load other weights than the rest. A laptop with 8 GB must be able to run any chapter.
+CHAPTERS := $(filter-out nbs/04_% nbs/09_%,$(sort $(wildcard nbs/0*.ipynb)))
 SUPPORTING := nbs/index.ipynb $(addprefix nbs/,support data runs views app bench studies)
 RUN_NOTEBOOKS := $(BIN)/python tests/capped.py 6 $(BIN)/python tests/notebooks.py
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: demo test lint exported chapters supporting pytest slow study export outputs docs browser lab hooks
+.PHONY: demo test lint exported chapters largest supporting pytest slow study export outputs docs browser lab hooks
 
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?"
 
-# Two halves side by side, each on half of the cores.
+# Two halves side by side, each on half of the cores, and then the chapter with the largest models.
 test: .venv/.development
 	OMP_NUM_THREADS=$$($(BIN)/python -c 'import os; print(max(1, os.cpu_count() // 2))') \
 	  $(MAKE) -j 2 chapters lint exported pytest supporting
+	$(MAKE) largest
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -44,13 +43,16 @@ slow: .venv/.development
 
 chapters: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) --share $(CHAPTERS) nbs/guides
-	for path in $(OTHER_WEIGHTS) nbs/models; do $(RUN_NOTEBOOKS) $(SAVE) $$path || exit 1; done
+	$(RUN_NOTEBOOKS) $(SAVE) nbs/04_*.ipynb nbs/models
+
+largest: .venv/.development
+	$(RUN_NOTEBOOKS) $(SAVE) nbs/09_*.ipynb
 
 supporting: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) $(SUPPORTING)
 
 outputs: .venv/.development
-	$(if $(NOTEBOOKS),$(RUN_NOTEBOOKS) --save $(NOTEBOOKS),$(MAKE) SAVE=--save chapters supporting)
+	$(if $(NOTEBOOKS),$(RUN_NOTEBOOKS) --save $(NOTEBOOKS),$(MAKE) SAVE=--save chapters largest supporting)
 
 # Runs every cell of a study, or of all of them. One whose records are whole only scores them again.
 study: .venv/.development

@@ -11,8 +11,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from IPython.core.interactiveshell import InteractiveShell
-from nbdev.test import test_nb
+import nbdev.test
 
 from dietcoke_nb.app import assistant
 from dietcoke_nb.runs import _pipeline
@@ -32,6 +31,13 @@ def make_once(role, spec):
     return made[key]
 
 
+class Shell(nbdev.test.CaptureShell):
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        shells.append(self)
+
+
+shells, nbdev.test.CaptureShell = [], Shell
 shared = CallCache(None, lasting=True)
 _pipeline.folder_for = lambda cache: None  # no call is served from an earlier test
 if args.share:
@@ -41,12 +47,13 @@ for path in args.paths:
         if ".ipynb_checkpoints" in notebook.parts:
             continue
         with shared.batch() if args.share else nullcontext():
-            passed, seconds = test_nb(notebook.absolute(), basepath=notebook.absolute().parent, save=args.save)
+            passed, seconds = nbdev.test.test_nb(
+                notebook.absolute(), basepath=notebook.absolute().parent, save=args.save
+            )
         print(f"{notebook}: {seconds:.0f} s", flush=True)
         if not passed:
             sys.exit(f"{notebook} failed")
         for model in made.values():
             model.end_batch()
-        for shell in [held for held in gc.get_objects() if issubclass(type(held), InteractiveShell)]:
-            shell.reset()  # or its variables would keep their models in memory
+        shells.pop().reset()  # or its variables would keep their models in memory
         gc.collect()
