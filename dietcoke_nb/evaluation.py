@@ -90,9 +90,11 @@ def metric_of(metric: str | Metric) -> Metric:
 
 
 def mark(predictions: Mapping[str, str], golds: Sequence[Gold], metric: str | Metric) -> dict[str, float]:
-    "The mark, from 0 to 1, of each question that counts. A missing prediction gets 0."
+    "The mark, from 0 to 1, of each question that counts. A missing or empty prediction gets 0."
     rule = metric_of(metric)
-    return {g.id: float(g.id in predictions and rule.mark(predictions[g.id], g)) for g in golds if rule.counts(g)}
+    return {
+        g.id: float(bool(predictions.get(g.id)) and rule.mark(predictions[g.id], g)) for g in golds if rule.counts(g)
+    }
 
 # %% ../nbs/07_evaluation.ipynb #cfd0f6b0
 @dataclass(frozen=True)

@@ -143,8 +143,9 @@ def test_a_folder_that_is_not_ours_is_left_as_it_is(quiz, beside):
     (mine := quiz.parent / "mine").mkdir()
     for name, text in files.items():
         (mine / name).write_text(text)
-    with pytest.raises(InputError, match="is not a run"):
-        run(fake_vqa(), mine / "questions.jsonl", images=quiz.parent, out=mine)
+    for questions, cause in [(mine / "questions.jsonl", "write over these questions"), (quiz, "is not a run")]:
+        with pytest.raises(InputError, match=cause):
+            run(fake_vqa(), questions, images=quiz.parent, out=mine)
     assert {path.name: path.read_text() for path in mine.iterdir()} == files
 
 

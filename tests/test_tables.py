@@ -301,3 +301,11 @@ def test_a_file_without_ids_may_be_sorted_after_the_run(tmp_path, same_question)
 def test_a_predicted_letter_is_read_as_the_rest_of_its_column_is(tmp_path):
     gold = written(tmp_path, "g.csv", "id,A,B,C,answer\n1,B,C,A,B\n2,tea,milk,oil,A\n")
     assert score(written(tmp_path, "p.csv", "id,prediction\n1,C\n2,A\n"), gold).marks == {"1": 0, "2": 1}
+
+
+def test_no_answer_is_not_right_where_an_annotator_gave_none(tmp_path):
+    scores = [
+        score(written(tmp_path, "p.csv", f"id,prediction\n1,{said}\n"), FILES / "blank-among-ten.csv")
+        for said in ("", "milk")
+    ]
+    assert [found.overall.score for found in scores] == [0, pytest.approx(30)]

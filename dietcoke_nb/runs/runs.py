@@ -25,7 +25,7 @@ from ._origin import as_begun, plan_changes, plan_of
 from ._pipeline import VQA, announce_downloads, first_memory, identities, uses_memory
 from ._upgrade import with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
-from .outputs import Run, open_run, write_submission
+from .outputs import Run, is_among, open_run, write_submission
 from ..support._codec import decode, encode, fingerprint
 from ..support.protocols import identity_of
 from ..support.settings import Settings
@@ -219,6 +219,8 @@ def run(
         source = read_questions(questions, multiple_choice=multiple_choice, unpack=limit, **reading)
     finder, outside = Finder(images or source.path.parent), None
     check_images(source, source.items[:limit], finder)
+    if is_among(source.path, [folder / "questions.jsonl"]):
+        raise InputError(f"{source.path}: the run would write over these questions; choose a new folder for --out")
     if vqa.memory_file and not vqa.memory_file.exists():
         raise InputError(f"{vqa.memory_file}: no such file; a run starts from this memory, and saves its own in {out}")
     if examples is not None:
