@@ -48,10 +48,12 @@ def outputs(lm, pairs):
     return list(zip(replies, lm.score(pairs), traces, strict=True))
 
 
+@pytest.mark.slow
 def test_on_real_weights_a_result_is_the_same_to_the_last_bit_in_any_batch(real):
     assert outputs(real, PAIRS) == [outputs(real, [pair])[0] for pair in PAIRS] == outputs(real, PAIRS[::-1])[::-1]
 
 
+@pytest.mark.slow
 def test_an_odd_number_of_threads_changes_no_score(real):
     before, found = torch.get_num_threads(), []
     try:
@@ -64,6 +66,7 @@ def test_an_odd_number_of_threads_changes_no_score(real):
     assert found[0] == found[1]
 
 
+@pytest.mark.slow
 def test_on_real_weights_scores_and_gradients_are_close_to_float32(real):
     exact = CausalLM(NAME, device="cpu", dtype="float32")
     assert real.score(PAIRS) == pytest.approx(exact.score(PAIRS), abs=0.4, rel=0.15)
