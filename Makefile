@@ -15,7 +15,7 @@ QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/qu
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:coffee "Which stimulant does this drink contain?"
 
-# Two halves side by side, each on half of the cores, and then the chapter with the largest models.
+# Two halves side by side, each on half of the cores, and then the notebooks with the largest models.
 test: .venv/.development
 	OMP_NUM_THREADS=$$($(BIN)/python -c 'import os; print(max(1, os.cpu_count() // 2))') \
 	  $(MAKE) -j 2 chapters lint exported pytest supporting
@@ -43,9 +43,9 @@ slow: .venv/.development
 
 chapters: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) --share $(CHAPTERS) nbs/guides
-	$(RUN_NOTEBOOKS) $(SAVE) nbs/04_*.ipynb nbs/models
 
 largest: .venv/.development
+	$(RUN_NOTEBOOKS) $(SAVE) nbs/04_*.ipynb nbs/models
 	$(RUN_NOTEBOOKS) $(SAVE) nbs/09_*.ipynb
 
 supporting: .venv/.development
