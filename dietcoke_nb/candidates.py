@@ -163,8 +163,10 @@ def seen_likelihood(question: Question, answer: str, vlm: object, settings: Sett
     if asks_by_letter(question, vlm, settings):
         listed = "".join(f"{ascii_uppercase[i]}. {choice}\n" for i, choice in enumerate(question.choices))
         prompt = _LETTERS.fill(settings.prompts, question=question.text, choices=listed)
-        reply = _LETTER_REPLY.fill(settings.prompts, answer=ascii_uppercase[question.choices.index(answer)])
-        return call(vlm, "score_replies", (question.photo, prompt.text, reply.text))
+        letter = ascii_uppercase[question.choices.index(answer)]
+        replies = [_LETTER_REPLY.fill(settings.prompts, answer=letter).text, " " + letter]  # models differ in this
+        logp = each(lambda reply: call(vlm, "score_replies", (question.photo, prompt.text, reply)), replies)
+        return float(np.logaddexp.reduce(logp))
     return call(vlm, "score_answers", (question, answer))
 
 

@@ -18,7 +18,7 @@ import transformers
 from torch import Tensor
 
 from ._engine.calls import branch_rows, has_one_grid, last_states, score_rows, trace_ends
-from ._engine.decoder import Decoder, Row, input_device, resized
+from ._engine.decoder import Decoder, Row, end_tokens, input_device, resized
 from ._hub import loading
 from .causal import Decoding
 from ..support._codec import fingerprint
@@ -52,6 +52,14 @@ class _Prompter:
     def ending(self) -> str:
         "The template's words after the user's."
         return self.chat("?").rpartition("?")[2]
+
+    @cached_property
+    def end_of_turn(self) -> int:
+        "The token with which the model ends a reply."
+        turns = [{"role": role, "content": [{"type": "text", "text": "?"}]} for role in ("user", "assistant")]
+        after = self.processor.apply_chat_template(turns).rpartition("?")[2]
+        ends, tokens = end_tokens(self.model, self.tokenizer), self.tokenizer(after, add_special_tokens=False).input_ids
+        return int(next((token for token in tokens if token in ends), self.tokenizer.eos_token_id))
 
     def spaced(self, reply: str) -> str:
         "A reply follows a space, unless the template has just ended a line."
@@ -195,9 +203,17 @@ class VLM(Decoding):
         return branch_rows(self._decoder, rows, self._prompter.tokenizer, 8)
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
-        "The log-probability of each answer, spelled as the model would: with a capital and a full stop."
-        spelled = [(q.photo, self._prompts.asking(q), f" {answer[:1].upper()}{answer[1:]}.") for q, answer in pairs]
-        return VLM.score_replies(self, spelled)
+        "The log-probability that the model's whole reply is each answer, with or without a capital and a full stop."
+        rows, targets, counts = [], [], []
+        asking = {question: self._asking(question) for question in dict.fromkeys(question for question, _ in pairs)}
+        for question, answer in pairs:
+            cased = [answer, answer[:1].upper() + answer[1:]]
+            spellings = dict.fromkeys(f" {text}{stop}" for text in cased for stop in ("", "."))
+            rows += [asking[question]] * len(spellings)
+            targets += [[*self._prompter.reply_tokens(text), self._prompter.end_of_turn] for text in spellings]
+            counts.append(len(spellings))
+        logp = torch.tensor(score_rows(self._decoder, rows, targets))
+        return [part.logsumexp(0).item() for part in logp.split(counts)]
 
     def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]:
         "A reply to each request, whose prompt is plain text about its photo."
