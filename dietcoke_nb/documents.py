@@ -61,7 +61,7 @@ def find_passages(question: Question, names: Mapping[str, float], models: Models
     "Up to twenty passages that mention the subject, those that best fit the question first."
     phrases = {name: 2 * share for name, share in names.items()}
     phrases |= {plain_caption(question.photo, models): 0.5, question.text: 1.0}
-    found = models.need("documents").search(phrases, question.photo.name, 20)
+    found = models.need("documents").search(phrases, question.photo, 20)
     about = [_aboutness(passage, names) for passage in found]
     enough = max([0.1, *(share / 2 for share in about)])
     return [passage for passage, share in zip(found, about, strict=True) if share >= enough]

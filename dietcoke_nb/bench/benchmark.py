@@ -49,7 +49,7 @@ from ..runs.runs import run
 from ..support._each import listener
 from ..support.protocols import Reply, Request
 from ..support.settings import METHODS
-from ..support.values import Example, InputError
+from ..support.values import BLANK, Example, InputError
 
 # %% ../../nbs/bench/benchmark.ipynb #2936ec7e
 def _photo_to_answer(preset: str, count: int, batch: int = 16, **options: Any) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def _indexed_documents(count: int) -> dict[str, Any]:
             start, documents = time.perf_counter(), Documents([Path(name, "notes.txt")], cache=Path(name))
             found[key] = round(time.perf_counter() - start, 2)
     searches = [{" ".join(r[:8]): 1.0, " ".join(r[8:22]): 0.5, **dict.fromkeys(r[22:25], 0.6)} for r in words[count:]]
-    times = sorted(_milliseconds(partial(documents.search, phrases, "a.jpg", 20)) for phrases in searches)
+    times = sorted(_milliseconds(partial(documents.search, phrases, BLANK, 20)) for phrases in searches)
     return found | {"search_ms": round(times[50], 1), "slowest_search_ms": round(times[-1], 1)}
 
 # %% ../../nbs/bench/benchmark.ipynb #c06bb95e

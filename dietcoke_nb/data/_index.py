@@ -23,9 +23,10 @@ from filelock import FileLock
 
 from ._passages import PHOTO, READERS, find_files
 from ._tables import NotText, no_collection
+from .photos import load_photo
 from ..support._codec import decode, fingerprint, to_json, write_json
 from ..support._words import stems
-from ..support.values import InputError, Passage
+from ..support.values import InputError, Passage, Photo
 
 MAX_PASSAGES, MAX_TEXT_BYTES, MAX_PDF_BYTES = 500_000, 200 * 10**6, 2 * 10**9
 _READERS_VERSION = 2  # raise it when the same files would give other passages
@@ -159,9 +160,9 @@ class Documents:
     def __len__(self) -> int:
         return len(self._index.lines)
 
-    def search(self, phrases: Mapping[str, float], photo: str, count: int) -> list[Passage]:
+    def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
         "Up to `count` passages, the best first."
-        scores, own = np.zeros(len(self)), _belonging(self._index, photo)
+        scores, own = np.zeros(len(self)), _belonging(self._index, photo.name)
         for phrase, weight in phrases.items():
             if words := list(dict.fromkeys(stems(phrase))):
                 scores += weight * self._index.bm25.get_scores(words)
@@ -172,3 +173,12 @@ class Documents:
             found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
         best = found[np.argsort(-scores[found], kind="stable")[:count]]
         return [decode(Passage, json.loads(self._index.lines[i])) for i in best]
+
+    def pictured(self) -> list[Passage]:
+        "All the passages that have pictures."
+        passages = (decode(Passage, json.loads(self._index.lines[i])) for i in sorted(set(self._others)))
+        return [passage for passage in passages if passage.pictures]
+
+    def picture(self, path: str) -> Photo:
+        "One of a passage's pictures."
+        return load_photo(path)

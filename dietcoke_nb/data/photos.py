@@ -141,7 +141,8 @@ def load_photo(source: PhotoSource, name: str = "") -> Photo:
         raise InputError(f"{label}: {cause}") from error
     longest = max(image.size)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
-    return Photo(image, name or (Path(label).name if is_path else "photo"), max(image.size) / longest)
+    path = os.path.abspath(os.path.expanduser(str(source))) if is_path else ""
+    return Photo(image, name or os.path.basename(path) or "photo", max(image.size) / longest, path)
 
 
 def sample_photo(name: str = "coffee") -> Photo:

@@ -112,9 +112,16 @@ def identity_of(model: object) -> Any:
 
 # %% ../../nbs/support/protocols.ipynb #df051fc3
 class Searcher(Protocol):
-    "The user's documents. `search` ranks passages by weighted phrases: those that name the `photo`'s file come first."
+    "The user's documents."
 
-    def search(self, phrases: Mapping[str, float], photo: str, count: int) -> list[Passage]: ...
+    def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
+        "Passages ranked by weighted phrases. Those that name `photo`'s file come first, and only they have `photos`."
+
+    def pictured(self) -> Sequence[Passage]:
+        "All the passages that have `pictures`."
+
+    def picture(self, path: str) -> Photo:
+        "One of a passage's `pictures`. Raises `InputError` if it cannot be read."
 
     def refresh(self) -> None: ...
 

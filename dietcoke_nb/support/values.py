@@ -63,6 +63,7 @@ class Photo:
     image: Image.Image = field(repr=False)
     name: str = "photo"
     scale: float = 1.0  # its size as a fraction of the original's, if it was shrunk on loading
+    path: str = ""  # its file's absolute path, if it came from one
 
     @cached_property
     def digest(self) -> str:
@@ -249,7 +250,9 @@ class Passage:
     text: str
     sentences: tuple[str, ...] = ()  # for a row: each cell, after its column's name
     title: str = ""  # the headings above it
-    photos: tuple[str, ...] = ()  # the photos' files that it names, and so belongs to
+    photos: tuple[str, ...] = ()  # the photos' files that it names; after a search, only the photo asked about
+    places: tuple[str, ...] = ()  # the place of each sentence, unless they are all at `place`
+    pictures: tuple[str, ...] = ()  # the paths of its entry's own pictures
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class _Uploaded(Documents):
         for note in said or ():
             warnings.warn(str(note.message).replace(here, ""), note.category, stacklevel=2)
 
-    def search(self, phrases: Mapping[str, float], photo: str, count: int) -> list[Passage]:
+    def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
         return [replace(found, file=Path(found.file).name) for found in super().search(phrases, photo, count)]
 
 # %% ../../nbs/views/explorer.ipynb #1c13ae67
