@@ -245,22 +245,19 @@ def _as_begun(given: Recipe, vqa: VQA, manifest: dict[str, Any], remote: bool) -
 
 # %% ../../nbs/app/assistant.ipynb #81db1bb0
 def load(
-    preset: str | None = None,
+    preset: str | None = None,  # a named set of models and settings; `standard` if neither this nor `config` names one
     *,
-    method: str | None = None,
-    config: str | Path | None = None,
-    cache: bool | str | Path = True,
-    memory: str | Path | None = None,
-    encoding: str | None = None,
-    documents: str | Path | Sequence[str | Path] | None = None,
+    method: str | None = None,  # how to answer, in place of the preset's own method
+    config: str | Path | None = None,  # a TOML file of models, settings and prompts, which these arguments override
+    cache: bool | str | Path = True,  # keep the models' replies on disk: in the usual folder, in this one, or not
+    memory: str | Path | None = None,  # a file that keeps OAD-Promoter's memory between programs
+    encoding: str | None = None,  # of `config` and `documents`, if they are not Unicode
+    documents: str | Path | Sequence[str | Path] | None = None,  # files or folders to answer from
+    # any setting; `device`; `dtype`; or a role, which takes a hub name, a folder, `NAME@URL` for a server, a dict of
+    # options, or a model of your own
     **overrides: Any,
 ) -> VQA:
-    """A pipeline from a preset, 'standard' by default. Its weights load when they are first needed.
-
-    `config` is a TOML file, and `documents` are files or folders to answer from; both are in `encoding` if they are
-    not Unicode. Each override is a setting such as `min_confidence`, `device`, `dtype`, or a role. A role takes a hub
-    name, a folder, `NAME@URL` for a server, a dict of options, or a model of your own.
-    """
+    "A pipeline from a preset and your changes to it. Its weights load when they are first needed."
     recipe = Recipe(preset, method, read_toml(Path(config), encoding) if config else {}, overrides, bool(memory))
     if documents:
         paths = [documents] if isinstance(documents, str | os.PathLike) else list(documents)

@@ -148,11 +148,11 @@ class VQA:
 
     def __init__(
         self,
-        models: Models,
-        settings: Settings | None = None,
+        models: Models,  # the model in each role
+        settings: Settings | None = None,  # those of the preset `standard`, if none are given
         *,
-        cache: bool | str | Path = False,
-        memory: str | Path | None = None,
+        cache: bool | str | Path = False,  # as in `load`
+        memory: str | Path | None = None,  # as in `load`
     ) -> None:
         self.models, self.settings = models, settings or Settings()
         self.cache = CallCache(folder_for(cache))
@@ -160,8 +160,12 @@ class VQA:
         self.memory: Memory | None = None  # made when OAD first needs it
         self.recipe: Any = None  # how `load` made it, so that a worker or a resumed run can make it again
 
-    def change(self, method: str | None = None, **settings: Any) -> "VQA":
-        "Another method or other settings, on the same loaded models."
+    def change(
+        self,
+        method: str | None = None,  # sets `function`, `strategies` and `selector` together
+        **settings: Any,  # any settings
+    ) -> "VQA":
+        "A new pipeline on the same loaded models, with another method or other settings. This one is left as it was."
         changes = (pick("method", method, METHODS) if method else {}) | settings
         other = VQA(
             self.models, self.settings.change(**changes), cache=self.cache.folder or False, memory=self.memory_file
@@ -171,25 +175,25 @@ class VQA:
 
     def ask(
         self,
-        photo: PhotoSource,
-        question: str,
-        choices: Sequence[str] = (),
+        photo: PhotoSource,  # a path, the bytes of an image file, a PIL image, an array or a `Photo`
+        question: str,  # in English
+        choices: Sequence[str] = (),  # if given, the answer is one of them
         *,
-        progress: bool | None = None,
-        on_answer: Callable[[Result], None] | None = None,
+        progress: bool | None = None,  # name each stage as it begins; by default, in Jupyter and at a terminal
+        on_answer: Callable[[Result], None] | None = None,  # gets the result early, if the rationales come after it
     ) -> Result:
-        """Answer one question. With `choices`, the answer is one of them.
-
-        `progress` shows the stages. If the method answers before it explains, `on_answer` gets that early result.
-        """
+        "Answer one question about one photo."
         if not isinstance(question, str) or isinstance(choices, str):
             raise InputError("the question must be a string, and the choices a list of strings")
         asked = Question(load_photo(photo), question.strip(), tuple(map(str, choices)))
         with waiting(progress, on_answer):
             return self.ask_many([asked])[0]
 
-    def ask_many(self, questions: Sequence[Question]) -> list[Result]:
-        "Answer a batch, which is much faster than asking one at a time."
+    def ask_many(
+        self,
+        questions: Sequence[Question],  # each with its own photo, and its choices if it has any
+    ) -> list[Result]:
+        "Answer a batch, which is faster than asking one at a time. The results are in the order of the questions."
         if self.settings.shots or self.settings.seed_examples:
             raise InputError("shots and seed_examples need a file of examples, which only a run takes (--examples)")
         with _TURN:

@@ -27,69 +27,76 @@ Calibration = tuple[float, float, float]
 # %% ../../nbs/support/settings.ipynb #18f842fb
 @dataclass(frozen=True, kw_only=True)
 class _Scenes:  # chapters 1 and 2
-    seed: Whole = 0
-    captions: Count = 6  # captions kept
-    caption_samples: Whole = 0  # distinct captions drawn before choosing, if more than `captions`
-    patches: Count = 24  # patches behind each caption
-    match_threshold: Weight = 0.0  # drop captions that the captioner's matcher rates lower
-    pairs: Whole = 6  # QA pairs
+    seed: Whole = 0  # from which each question's random draws are made
+    captions: Count = 6  # how many question-guided captions are kept
+    caption_samples: Whole = 0  # how many distinct captions are drawn before choosing, if more than `captions`
+    patches: Count = 24  # how many patches of the photo each caption is written from
+    match_threshold: Weight = 0.0  # drop a caption that the captioner's matcher rates below this
+    pairs: Whole = 6  # the most QA pairs that are written from the captions
     check_pairs: bool = True  # keep a pair only if its question leads back to its answer
-    writer_prompt: Literal["instruction", "examples", "img2llm"] = "instruction"
-    short_tokens: Count = 48
-    long_tokens: Count = 96
-    temperature: Weight = 0.5  # for knowledge and automatic rationales; 0 is greedy
+    writer_prompt: Literal["instruction", "examples", "img2llm"] = "instruction"  # how a pair's question is asked for
+    short_tokens: Count = 48  # the most tokens of short-form knowledge
+    long_tokens: Count = 96  # the most tokens of long-form knowledge
+    temperature: Weight = 0.5  # for sampling knowledge and automatic rationales; 0 is greedy
     drop_refusals: bool = True  # leave out sentences in which the model talks about itself
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Memory:  # chapter 5
-    oeg: bool = True  # examples from objects; if off, from chapter 1
-    mka: bool = True  # examples from memory
-    regions: Whole = 4
-    memory_examples: Whole = 2  # the paper's N
-    seed_examples: Whole = 0  # the paper's K: examples put in memory before the first question
-    shots: Whole = 0  # labelled examples in the prompt
-    layout: Literal["cqa", "ccc"] = "cqa"
+    oeg: bool = True  # write examples about the photo's objects; if off, use the captions' QA pairs
+    mka: bool = True  # add examples from the memory of earlier photos
+    regions: Whole = 4  # the most objects that are captioned
+    memory_examples: Whole = 2  # how many examples are taken from memory: the paper's N
+    seed_examples: Whole = 0  # how many of a run's `examples` are put in memory first: the paper's K
+    shots: Whole = 0  # how many of a run's `examples` stand in the prompt, with their answers
+    layout: Literal["cqa", "ccc"] = "cqa"  # each example's caption beside its question, or all the captions first
     restate_caption: bool = True  # give the question its own caption again, after the examples
 
 # %% ../../nbs/support/settings.ipynb #8e285897
 @dataclass(frozen=True, kw_only=True)
 class _Weights:  # chapters 8 and 9
-    text_weight: Weight = 1.8  # of the language model's evidence, against the vision-language model's 1
-    vote_weight: Weight = 0.0  # for each strategy that proposed the option
-    confidence_temperature: Positive = 5.0
-    text_suggestions: bool = True  # the language model suggests options too
-    by_letter: bool = True  # the vision-language model picks among choices by letter
-    letter_text_weight: Weight = 0.65  # `text_weight`, when it does
-    calibration: Calibration | Literal[False] = (-0.62, 0.5, 0.5)  # from the winner's share to its chance
-    choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # the same in multiple choice
-    calibrated_for: str = (  # the models and weights that those were fitted with; with others they are not used
+    text_weight: Weight = 1.8  # the weight of the language model's evidence, against the vision model's 1
+    vote_weight: Weight = 0.0  # what an option gains for each strategy that proposed it
+    confidence_temperature: Positive = 5.0  # divides the options' scores before they become shares
+    text_suggestions: bool = True  # the language model suggests options, as the vision model does
+    by_letter: bool = True  # in multiple choice, the vision model picks a letter, and the language model sees no list
+    letter_text_weight: Weight = 0.65  # takes the place of `text_weight` when it picks a letter
+    # the terms that turn the winner's share into its chance of being right; `dietcoke calibrate` fits them
+    calibration: Calibration | Literal[False] = (-0.62, 0.5, 0.5)
+    choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # `calibration`, for multiple choice
+    # the models, strategies and weights that the calibrations were fitted with; with others they are not used
+    calibrated_for: str = (
         "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
         " glance, details, direct; 1.8, 0, 0.65, 5"
     )
     check_premise: bool = True  # ask whether what the question takes for granted is in the photo
-    min_confidence: Share = 0.25  # below this, the result is unsure
+    min_confidence: Share = 0.25  # a result with a lower confidence is marked `unsure`
     min_support: Share = 0.65  # how sure the language model must be that a passage holds the answer
 
 # %% ../../nbs/support/settings.ipynb #5533bee1
 @dataclass(frozen=True, kw_only=True)
 class Settings(_Weights, _Memory, _Scenes):
-    "How to answer. The fields above are inherited."
+    "Every choice that can change an answer, apart from the models."
 
     function: Literal["standard", "dietcoke", "oad_promoter"] = "standard"  # the chapter's function that runs
-    strategies: tuple[Any, ...] = ("glance", "details", "direct")  # names, or objects of your own
-    wording: Literal["paper", "code"] = "code"  # the authors' code adds "with only one word"
-    cutting: Literal["sentence", "authors"] = "sentence"  # how a reply becomes an answer
-    layers: Layers = "upper"
-    normalise: Literal["softmax", "sum"] = "sum"
-    explain: bool = True  # compute rationales at all
-    rationale_tokens: Count = 48
-    rationales: Literal["both", "automatic", "mechanistic", "random", "none"] = "both"  # what fusion reads
-    selector: Literal["fusion", "evidence", "vote", "random"] | Callable[..., Any] = "evidence"  # or one of your own
-    judge: Literal["writing", "likelihood"] = "likelihood"  # how fusion chooses
-    skip_agreed: bool = False  # no rationales and no selector when the candidates agree
-    explain_choice: bool = False  # DietCoke's Appendix E
-    prompts: dict[str, str | Chat] = field(default_factory=dict, hash=False)  # replacements, by name
+    # what proposes the candidate answers: our strategies by name, or objects of your own
+    strategies: tuple[Any, ...] = ("glance", "details", "direct")
+    wording: Literal["paper", "code"] = "code"  # DietCoke's prompts as printed, or with its code's "with only one word"
+    # how a reply becomes an answer: its first clause without lead-ins, or cut as the DietCoke authors' code cuts it
+    cutting: Literal["sentence", "authors"] = "sentence"
+    layers: Layers = "upper"  # whose attention gives the mechanistic rationale; `upper` is the upper half
+    normalise: Literal["softmax", "sum"] = "sum"  # how DietCoke's Eq. 2 turns tokens' relevance into shares
+    explain: bool = True  # compute rationales; `False` is faster
+    rationale_tokens: Count = 48  # the most tokens of an automatic rationale
+    # which rationales fusion reads; `random` is any sentence of the context
+    rationales: Literal["both", "automatic", "mechanistic", "random", "none"] = "both"
+    # what chooses the answer, once the candidates are in
+    selector: Literal["fusion", "evidence", "vote", "random"] | Callable[..., Any] = "evidence"
+    # fusion writes its choice, as in the paper, or takes the likeliest candidate; it writes unless `rationales` is both
+    judge: Literal["writing", "likelihood"] = "likelihood"
+    skip_agreed: bool = False  # when the candidates agree, take their answer, with no selector and no rationales
+    explain_choice: bool = False  # the explainer says why the answer was chosen: DietCoke's Appendix E
+    prompts: dict[str, str | Chat] = field(default_factory=dict, hash=False)  # replacements for our prompts, by name
 
     def __post_init__(self) -> None:
         for name in _kinds():
@@ -136,15 +143,16 @@ def name_of(part: Any) -> str:
 METHODS: dict[str, dict[str, Any]] = {
     name: {"function": function, "strategies": strategies, "selector": selector}
     for name, function, strategies, selector in [
-        ("standard", "standard", ("glance", "details", "direct"), "evidence"),
+        ("standard", "standard", ("glance", "details", "direct"), "evidence"),  # weighs the photo and two descriptions
+        # weighs the candidates of both papers, a plain caption and the photo
         ("combined", "dietcoke", ("captions", "short", "long", "oad", "glance", "direct"), "evidence"),
-        ("dietcoke", "dietcoke", ("captions", "short", "long"), "fusion"),
-        ("oad", "oad_promoter", ("oad",), "fusion"),
-        ("glance", "standard", ("glance", "direct"), "evidence"),  # the quick part of combined
+        ("dietcoke", "dietcoke", ("captions", "short", "long"), "fusion"),  # DietCoke
+        ("oad", "oad_promoter", ("oad",), "fusion"),  # OAD-Promoter
+        ("glance", "standard", ("glance", "direct"), "evidence"),  # weighs the photo and one plain caption
         ("rerank", "standard", ("direct",), "evidence"),  # the vision-language model, reranking its own answers
         ("direct", "dietcoke", ("direct",), "fusion"),  # the vision-language model alone
-        ("img2llm", "dietcoke", ("captions",), "fusion"),
-        ("pica", "dietcoke", ("pica",), "fusion"),  # one generic caption, no synthetic pairs
-        ("kgen", "dietcoke", ("kgen",), "fusion"),  # captions and long knowledge in one prompt
+        ("img2llm", "dietcoke", ("captions",), "fusion"),  # Img2LLM: question-guided captions, and QA pairs
+        ("pica", "dietcoke", ("pica",), "fusion"),  # after PICa: one plain caption, and no QA pairs
+        ("kgen", "dietcoke", ("kgen",), "fusion"),  # after KGenVQA: captions and long knowledge in one prompt
     ]
 }
