@@ -139,10 +139,13 @@ def load_photo(source: PhotoSource, name: str = "") -> Photo:
     except Exception as error:  # each decoder fails in its own way
         cause = getattr(error, "strerror", None) or f"the image is truncated or damaged ({first_line(error)})"
         raise InputError(f"{label}: {cause}") from error
-    longest = max(image.size)
+    longest, finer = max(image.size), io.BytesIO()
+    if longest > _LONGEST_SIDE:
+        image.thumbnail((3 * _LONGEST_SIDE, 3 * _LONGEST_SIDE), Image.Resampling.LANCZOS)
+        image.save(finer, "JPEG", quality=95)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
     path = os.path.abspath(os.path.expanduser(str(source))) if is_path else ""
-    return Photo(image, name or os.path.basename(path) or "photo", max(image.size) / longest, path)
+    return Photo(image, name or os.path.basename(path) or "photo", max(image.size) / longest, path, finer.getvalue())
 
 
 def sample_photo(name: str = "coffee") -> Photo:

@@ -12,7 +12,22 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
-from ..support.values import InputError, Photo, Region
+from PIL import Image
+
+from ..support.values import InputError, Photo, Region, in_rows
+
+# %% ../../nbs/models/ocr.ipynb #1bfd80c4
+def _covers(line: Region, other: Region) -> bool:
+    (left, top, right, bottom), (x0, y0, x1, y1) = line.box, other.box
+    return left <= (x0 + x1) / 2 <= right and top <= (y0 + y1) / 2 <= bottom
+
+
+def _merged(fine: list[Region], coarse: list[Region]) -> list[Region]:
+    for line in coarse:
+        rivals = [other for other in fine if _covers(line, other) or _covers(other, line)]
+        if len(line.label.replace(" ", "")) > sum(len(other.label.replace(" ", "")) for other in rivals):
+            fine = [*(other for other in fine if other not in rivals), line]
+    return fine
 
 # %% ../../nbs/models/ocr.ipynb #3ec173ef
 class TextReader:
@@ -29,22 +44,30 @@ class TextReader:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         from rapidocr import RapidOCR
 
-        options = {"Global.log_level": "error", "Global.text_score": self.threshold, "Global.max_side_len": 4096}
+        options = {"Global.log_level": "error", "Global.text_score": self.threshold, "Global.max_side_len": 6144}
         options |= {
             "Det.limit_type": "max",
-            "Det.limit_side_len": 1600,
-        }  # lines are found at this size, but read in full
+            "Det.limit_side_len": 2048,
+        }  # lines are found at this size, and read in full
         options["EngineConfig.onnxruntime.intra_op_num_threads"] = int(os.environ.get("OMP_NUM_THREADS") or -1)
         return RapidOCR(params=options)
 
     def read(self, photos: Sequence[Photo]) -> list[list[Region]]:
-        "Each photo's lines, from the top down. A line's `label` is its text. A sliver of a photo has none."
-        return [self._lines(photo) if 100 * min(photo.image.size) > max(photo.image.size) else [] for photo in photos]
+        "Each photo's lines, in reading order. A line's `label` is its text."
+        found = []
+        for photo in photos:
+            full = photo.in_full()
+            fine, coarse = (self._lines(photo, full, side) for side in (max(1024, *full.size), 512))
+            found.append([line for row in in_rows(_merged(fine, coarse)) for line in row])
+        return found
 
-    def _lines(self, photo: Photo) -> list[Region]:
-        found, lines = self._engine(photo.image), []
+    def _lines(self, photo: Photo, full: Image.Image, side: int) -> list[Region]:
+        width, height = (round(length * side / max(full.size)) for length in full.size)
+        if min(width, height) < max(16, side / 100):  # a sliver, which the engine would blow up
+            return []
+        found, shrink, lines = self._engine(full.resize((width, height))), photo.image.width / width, []
         for i, text in enumerate(getattr(found, "txts", None) or ()):
-            (left, top), (right, bottom) = found.boxes[i].min(axis=0), found.boxes[i].max(axis=0)
+            (left, top), (right, bottom) = found.boxes[i].min(axis=0) * shrink, found.boxes[i].max(axis=0) * shrink
             lines.append(
                 Region((int(left), int(top), int(right), int(bottom)), text.strip(), round(found.scores[i], 3))
             )

@@ -101,7 +101,8 @@ class CallCache:
 _Sentence = TypeVar("_Sentence")
 _Built = TypeVar("_Built", Prompt, Chat, str)
 
-_KINDS: dict[str, Any] = {"generate": Reply, "respond": Reply, "detect": list[Region], "embed": Array}
+_KINDS: dict[str, Any] = {"generate": Reply, "respond": Reply, "embed": Array}
+_KINDS |= dict.fromkeys(["detect", "read"], list[Region])
 _KINDS |= dict.fromkeys(["caption", "answer", "answer_blind"], str)
 _KINDS |= dict.fromkeys(["score", "match", "score_answers", "score_replies"], float)
 _KINDS |= dict.fromkeys(["suggest", "suggest_after"], list[str])

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['Box', 'Chat', 'Layers', 'Array', 'MAX_QUESTION_CHARS', 'DietCokeError', 'InputError', 'ModelError', 'ReplyError',
-           'Photo', 'check_question', 'Question', 'Example', 'Region', 'Recall', 'Scene', 'Prompt', 'Exchange',
-           'Context', 'Candidate', 'Option', 'Verdict', 'Passage', 'Source']
+           'Photo', 'check_question', 'Question', 'Example', 'Region', 'in_rows', 'Recall', 'Scene', 'Prompt',
+           'Exchange', 'Context', 'Candidate', 'Option', 'Verdict', 'Passage', 'Source']
 
 # %% ../../nbs/support/values.ipynb #34d6c1ac
 import base64
 import hashlib
+import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -64,6 +65,11 @@ class Photo:
     name: str = "photo"
     scale: float = 1.0  # its size as a fraction of the original's, if it was shrunk on loading
     path: str = ""  # its file's absolute path, if it came from one
+    finer: bytes = field(default=b"", repr=False)  # if it was shrunk: a JPEG with more pixels, for small print
+
+    def in_full(self) -> Image.Image:
+        "The image, with all the pixels that were kept."
+        return Image.open(io.BytesIO(self.finer)) if self.finer else self.image
 
     @cached_property
     def digest(self) -> str:
@@ -123,12 +129,26 @@ class Example:
 
 @dataclass(frozen=True)
 class Region:
-    "One object in a photo."
+    "One object in a photo, or one line of text."
 
     box: Box
     label: str
     score: float = 1.0
     caption: str = ""
+
+
+def in_rows(lines: Iterable[Region]) -> list[list[Region]]:
+    "Lines of text, from the top down. Those that stand side by side are one row, from left to right."
+    rows: list[list[Region]] = []
+    for line in sorted(lines, key=lambda line: line.box[0]):
+        _, top, _, bottom = line.box
+        gaps = [abs((row[-1].box[1] + row[-1].box[3]) - (top + bottom)) / 2 for row in rows]
+        nearest = rows[int(np.argmin(gaps))] if rows else []
+        if nearest and min(gaps) < 0.5 * min(bottom - top, nearest[-1].box[3] - nearest[-1].box[1]):
+            nearest.append(line)
+        else:
+            rows.append([line])
+    return sorted(rows, key=lambda row: row[0].box[1] + row[0].box[3])
 
 
 @dataclass(frozen=True)
