@@ -67,21 +67,31 @@ function addRow(cells, chosen) {
   if (chosen) { row.className = "chosen"; row.style.cssText = "font-weight:600;outline:2px solid #0072B2"; }
   return row;
 }
+box.addEventListener("submit", event => event.preventDefault());
 box.addEventListener("input", () => { body.replaceChildren(); draw(); });
 draw();
+"""
+_STYLE = """
+.playground { border:1px solid #8886; border-radius:6px; padding:.8em; line-height:1.7 }
+@media (max-width:767px) {
+  .playground { padding:.4em; font-size:13px; line-height:1.25 }
+  .playground label { display:inline-block; padding:.4em 0 }
+  .playground .table { margin:0 }
+  .playground .table :is(th, td) { padding:.2em .3em }
+  .playground .tokens { max-height:30vh; overflow-y:auto }
+}
 """
 
 
 def _playground(name: str, data: dict[str, Any], html: str, script: str) -> Any:
     values = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c").replace("$", "\\u0024")
-    style = "border:1px solid #8886;border-radius:6px;padding:.8em;line-height:1.7"
     start = f'document.querySelectorAll(".play-{name}:not(.live)").forEach(box => {{ box.classList.add("live");'
     return HTML(
-        f'<div class="play-{name} tex2jax_ignore mathjax_ignore" style="{style}">'
-        f'<script type="application/json">{values}</script>{html}</div><script>{start}{script}{_COMMON}}});</script>'
+        f'<style>{_STYLE}</style><form class="playground play-{name} tex2jax_ignore mathjax_ignore" autocomplete="off">'
+        f'<script type="application/json">{values}</script>{html}</form><script>{start}{script}{_COMMON}}});</script>'
     )
 
-
+# %% ../../nbs/views/course.ipynb #53780f8d
 def _table(*header: str) -> str:
     cells = "".join(f'<th style="text-align:left">{name}</th>' for name in header)
     parts = f"<thead><tr>{cells}</tr></thead><tbody></tbody></table>"
@@ -122,7 +132,7 @@ function draw() {
 }
 """
 
-
+# %% ../../nbs/views/course.ipynb #402905f1
 def attribution_playground(trace: Trace, prompt: Prompt, deletion: Sequence[float]) -> Any:
     "Token heat and sentence relevance from a `trace` of all layers, beside what `deletion` says."
     by_layer = [token_relevance(a[None], g[None]) for a, g in zip(trace.attention, trace.gradient, strict=True)]
