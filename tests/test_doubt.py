@@ -51,7 +51,7 @@ def test_a_missing_thing_makes_it_unsure_and_leaves_the_answer(method):
     assert (result.unsure, result.doubt, result.answer) == (True, "no dog is visible", trusting.answer)
     assert result.confidence < 0.01 < trusting.confidence and (trusting.unsure, trusting.doubt) == (False, "")
     said = f"Not sure: no dog is visible. Best guess: {result.answer}."
-    assert said in repr(result) and said in result._repr_html_() and repr(result).endswith(f"Answer: {result.answer}")
+    assert said in repr(result) and said in result._repr_html_() and f"\nAnswer: {result.answer}\n" in repr(result)
     assert not standard(method=method, min_confidence=0).ask(noise(0), "What breed is the cat?").unsure
 
 

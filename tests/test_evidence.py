@@ -90,15 +90,11 @@ def test_ask_tells_its_stages_and_prints_the_answer_before_the_rationales(cli, m
     model.name, model.to_download = "big/model", lambda: 2_500_000_000
     monkeypatch.setattr(commands, "_load", lambda args: standard(model))
     status, out, err = cli("ask", "sample:coffee", "What?")
-    assert (
-        status == 0
-        and out.index("Answer:") < out.lower().index("automatic")
-        and out.splitlines()[1] == out.splitlines()[-1]
-    )
+    assert status == 0 and out.index("Answer:") < out.lower().index("automatic") and out.count("Answer:") == 1
     assert err.startswith("To download, once: 2.5 GB (big/model)") and err.index("Choosing") < err.index(
         "Writing rationales"
     )
-    assert json.loads(cli("ask", "sample:coffee", "What?", "--json")[1])["answer"] == out.split()[-1]
+    assert f"Answer: {json.loads(cli('ask', 'sample:coffee', 'What?', '--json')[1])['answer']}\n" in out
 
 
 def test_the_mends_are_on_for_small_models_and_off_for_the_papers():

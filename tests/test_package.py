@@ -83,7 +83,7 @@ def test_the_wheel_holds_the_library_and_works_outside_the_checkout(tmp_path):
     code = "import dietcoke_nb as dc; from dietcoke_nb.app.cli import main; print(dc.__file__); main()"
     args = ["ask", "sample:chelsea", "What animal is this?", "--preset", "small", "--method", "direct"]
     out = python_without(["nbdev", "fastcore"], code, *args, cwd=tmp_path / "site").stdout
-    assert out.startswith(str(tmp_path / "site")) and out.endswith("Answer: cat\n")
+    assert out.startswith(str(tmp_path / "site")) and "\nAnswer: cat\n" in out
 
 
 def imports_of(path):

@@ -12,7 +12,6 @@ import os
 import re
 import shutil
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -288,7 +287,7 @@ def _load_weights(source: Pretrained) -> Any:
     if size := Pretrained.to_download(source):  # its own, without those of its parts
         announce(source.name, size)
     elif not source._on_disk(*_WEIGHTS):
-        warnings.warn(f"downloading {source.name}, whose size the hub does not tell", stacklevel=2)
+        print(f"Downloading {source.name}.", file=sys.stderr)
     tell(f"Loading {source.name}")
     model = _whole_checkpoint(source)
     with loading(source.name):

@@ -1,0 +1,48 @@
+"""What `dietcoke ask` prints."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from fakes import fake_vqa
+
+from dietcoke_nb.app import cli as commands
+from dietcoke_nb.runs.outputs import open_run
+
+REAL = {result.question_id: result for result in open_run(Path(__file__).parent / "cases/default-run").results()}
+
+
+@pytest.mark.parametrize("method", ["standard", "dietcoke", "direct"])
+def test_the_answer_is_printed_once(method, cli, monkeypatch):
+    monkeypatch.setattr(commands, "_load", lambda args: fake_vqa(method))
+    lines = cli("ask", "sample:coffee", "What?")[1].splitlines()
+    assert [n for n, line in enumerate(lines) if "Answer:" in line] == [1]
+
+
+def test_only_options_that_came_close_are_named():
+    coffee, cat = REAL["stimulant"], REAL["animal"]
+    assert "caffiene" in [option.answer for option in coffee.options[:3]]
+    assert "Close behind: coffee\n" in repr(coffee) and "caffiene" not in coffee._repr_html_()
+    assert cat.options[1:] and "Close behind" not in repr(cat)
+
+
+def test_a_sentence_with_no_confidence_is_shown_whole():
+    sentence = "A cup of espresso stands on a red saucer, with a spoon beside it."
+    result = replace(REAL["stimulant"], answer=sentence, confidence=None, options=(), candidates=())
+    assert all(sentence in view and "Confidence" not in view for view in (repr(result), result._repr_html_()))
+
+
+def test_a_download_of_unknown_size_is_news_and_no_warning(monkeypatch, capsys):
+    from dietcoke_nb.models import _hub
+    from dietcoke_nb.models.causal import CausalLM
+
+    def stop(source):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_hub.Checkpoint, "_on_disk", lambda *_: False)
+    monkeypatch.setattr(_hub, "_on_the_hub", lambda *_: 0)
+    monkeypatch.setattr(_hub, "_whole_checkpoint", stop)
+    with warnings.catch_warnings(action="error", category=UserWarning), pytest.raises(KeyboardInterrupt):
+        _ = CausalLM("HuggingFaceTB/SmolLM2-360M").model
+    assert "Downloading HuggingFaceTB/SmolLM2-360M." in capsys.readouterr().err
