@@ -21,11 +21,17 @@ website:
   page-navigation: true
   navbar:
     background: primary
+    left:
+      - {text: Course, href: 00_tour.ipynb}
+      - {text: API reference, href: guides/reference.ipynb}
+      - {text: Settings, href: guides/settings.ipynb}
   sidebar:
     style: floating
     collapse-level: 1
     contents:
       - index.ipynb
+      - guides/reference.ipynb
+      - guides/settings.ipynb
       - section: Chapters
         contents:
           - 00_tour.ipynb
@@ -42,7 +48,6 @@ website:
           - 09_documents.ipynb
       - section: Guides
         contents:
-          - views/explorer.ipynb
           - guides/data.ipynb
           - guides/models.ipynb
           - guides/extending.ipynb
@@ -54,7 +59,7 @@ website:
           - guides/limits.ipynb
           - guides/teaching.ipynb
           - guides/contributing.ipynb
-      - section: Reference
+      - section: Internals  # each folder's _metadata.yml keeps it out of the search
         contents:
           - section: Support
             contents: support/*
@@ -69,7 +74,7 @@ website:
           - section: Engine
             contents: models/engine/*
           - section: Views
-            contents: [views/browser.ipynb, views/plots.ipynb, views/report.ipynb, views/tables.ipynb, views/course.ipynb, views/session.ipynb]
+            contents: views/*
           - section: Benchmarks
             contents: bench/*
           - section: Studies

@@ -21,13 +21,7 @@ from .support._calls import call, fits, fitted
 from .support._each import each, stage
 from .support._replies import ANSWER_TOKENS, STOPS, answer_has_ended, clean_answer, named_choice, whole_reply
 from .support._templates import Template, context_of
-from dietcoke_nb.support.protocols import (
-    Generator,
-    Models,
-    Reply,
-    Request,
-    can,
-)
+from .support.protocols import Generator, Models, Reply, Request, can
 from .support.settings import Settings
 from .support.values import Candidate, Context, Example, Prompt, Question, Scene
 

@@ -18,14 +18,7 @@ from .support._each import each, stage
 from .support._sentences import as_sentence
 from .support._templates import Template
 from .support._words import find_phrases, is_plural
-from dietcoke_nb.support.protocols import (
-    Captioner,
-    Generator,
-    Models,
-    Request,
-    Trace,
-    View,
-)
+from .support.protocols import Captioner, Generator, Models, Request, Trace, View
 from .support.settings import Settings
 from .support.values import Array, Example, Photo, Question, Scene
 

@@ -1,8 +1,10 @@
 """Every page that `make docs` built, as a reader's browser sees it."""
 
+import inspect
 import json
 import re
 import threading
+from dataclasses import fields
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
@@ -13,6 +15,7 @@ import pytest
 from chromium import ROOT, SHOTS, browser_page
 from playwright.sync_api import expect
 
+import dietcoke_nb as dc
 from dietcoke_nb.attribution import prompt_relevance, sentence_relevance, token_relevance
 from dietcoke_nb.memory import select_examples, unit
 from dietcoke_nb.support.protocols import Trace
@@ -29,6 +32,10 @@ PROSE = """() => {
   page.querySelectorAll('pre, code, script, style, annotation, .mathjax_ignore').forEach(node => node.remove());
   return page.textContent;
 }"""
+
+SPELLED = """() => [...document.querySelectorAll('mi[mathvariant=normal] + mi[mathvariant=normal]')]
+  .filter(letter => letter.textContent.length == 1 && letter.previousElementSibling.textContent.length == 1)
+  .map(letter => letter.closest('math').textContent)"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -84,6 +91,8 @@ def faults_of(page, base):
             f"raw markup {found}"
             for found in re.findall(r"\\[a-zA-Z]{2,}|\$\$|\$\w[^$\s]*\$|:::|\{\{<", page.evaluate(PROSE))
         ),
+        *(f"a name in maths is spelled out, in {found}" for found in page.evaluate(SPELLED)),
+        *["a folded solution shows its output"] * page.locator("details:not([open]) ~ .cell-output:visible").count(),
         *["stored traceback"] * page.locator(".cell-output-error, .cell-output:has-text('Traceback (most')").count(),
     ]
 
@@ -91,10 +100,13 @@ def faults_of(page, base):
 def test_the_checks_can_fail(page, base):
     page.goto(base)
     bad = r'<a href="lost.html">x</a><img src="lost.png"> $\frac{a}{b}$ <div class="cell-output-error"></div>'
+    bad += '<math><mi mathvariant="normal">a</mi><mi mathvariant="normal">c</mi></math>'
+    bad += '<details></details><div class="cell-output">42</div>'
     with page.expect_response("**/lost.png"):
         page.eval_on_selector("main", "(main, html) => { main.innerHTML = html }", bad)
     found = " ".join(faults_of(page, base))
-    assert all(fault in found for fault in ("broken link", "alt text", "missing image", "raw markup", "traceback"))
+    for fault in ("broken link", "alt text", "missing image", "raw markup", "traceback", "spelled out", "folded"):
+        assert fault in found
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -190,11 +202,41 @@ def test_a_result_shows_itself(page, base):
     result.screenshot(path=SHOTS / "result.jpg")
 
 
-def test_search_finds_a_chapter(page, base):
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("Taylor expansion", "attribution.html"),
+        ("dc.load", "guides/reference.html"),
+        ("ask_many", "guides/reference.html"),
+        ("restate_caption", "guides/settings.html"),
+    ],
+)
+def test_search_puts_the_right_page_among_the_first(page, base, words, wanted):
     page.goto(base)
     page.locator("#quarto-search button").click()
-    page.locator(".aa-Input").press_sequentially("Taylor expansion")
-    expect(page.locator(".search-result-link[href*='attribution']").first).to_be_visible()
+    page.locator(".aa-Input").fill(words)
+    expect(page.locator(f".search-result-link[href*='{wanted}']").first).to_be_visible()
+    links = page.locator(".search-result-link").evaluate_all("links => links.map(a => a.pathname.slice(1))")
+    assert wanted in list(dict.fromkeys(links))[:3]
+
+
+def test_the_internal_pages_are_out_of_the_search():
+    found = {
+        entry["href"].partition("#")[0] for entry in json.loads((SITE / "search.json").read_text(encoding="utf-8"))
+    }
+    assert found - {"lecture.html"} == {name for name in PAGES if "/" not in name or name.startswith("guides/")}
+
+
+def test_asks_arguments_and_every_setting_are_a_click_from_the_landing_page(page, base):
+    for link, section, names in [
+        ("API reference", "vqa.ask", list(inspect.signature(dc.VQA.ask).parameters)[1:]),
+        ("Settings", "all-settings", [field.name for field in fields(dc.Settings)]),
+    ]:
+        page.goto(base)
+        page.locator("main").get_by_role("link", name=link).first.click()
+        listed = page.locator(f"[id='{section}'] td:first-child")
+        expect(listed).to_have_count(len(names))
+        assert sorted(listed.all_inner_texts()) == sorted(names)
 
 
 def test_slides(page, base):
