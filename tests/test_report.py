@@ -1,7 +1,10 @@
 """What a researcher takes away: intervals, p-values, tables and the report."""
 
+import csv
 import json
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,10 +12,18 @@ from fakes import fake_vqa, write_quiz
 from scipy import stats
 
 from dietcoke_nb.evaluation import difference, estimate, p_value
+from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
+from dietcoke_nb.support.values import Candidate, InputError
 from dietcoke_nb.views.report import report
 from dietcoke_nb.views.tables import score_table, to_latex, to_markdown
+
+REAL, REAL_GOLD = (Path(__file__).parent / "cases" / name for name in ("default-run", "default-run.csv"))
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
 @pytest.fixture
@@ -79,3 +90,53 @@ def test_the_report_leads_with_scores_and_mistakes_and_leaves_the_paper_out_of_o
 def test_the_report_names_the_papers_benchmark(data, tmp_path):
     report([data / "released"], data / "aokvqa/aokvqa_v1p0_val.json", tmp_path / "r.html")
     assert "on A-OKVQA's validation set, the DietCoke paper" in (tmp_path / "r.html").read_text()
+
+
+def test_the_report_of_the_real_default_counts_not_sure_and_claims_no_sway(tmp_path):
+    summary = report([REAL], REAL_GOLD, tmp_path / "r.html")
+    page, counts = (tmp_path / "r.html").read_text(), "of 4 questions, 1 unsure, 0 failed, 0 unanswered"
+    assert counts in summary and counts in page.partition("Mistakes")[0] and page.count("(unsure)") == 1
+    scores = {row["part"]: (row["score"], row["n"]) for row in rows_of(tmp_path / "r-scores.csv")}
+    assert (scores["sure"], scores["unsure"]) == (("66.67", "3"), ("0.0", "1"))
+    assert "sway the choice" not in page and not any("figure 5" in part for part in scores)
+    answers = rows_of(tmp_path / "r-answers.csv")
+    assert [row["unsure"] for row in answers] == ["False", "True", "False", "False"]
+    assert (answers[0]["confidence"], answers[1]["doubt"]) == ("0.7613", "no dog is visible")
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "is_shown"),
+    [
+        ("dietcoke", {}, True),
+        ("dietcoke", {"skip_agreed": True}, False),
+        ("dietcoke", {"selector": "vote"}, False),
+        ("standard", {"selector": "fusion"}, False),
+    ],
+)
+def test_a_rationale_can_sway_only_a_judge_that_read_it(method, settings, is_shown, tmp_path):
+    quiz = write_quiz(tmp_path, 4)
+    done = run(fake_vqa(method, **settings), quiz, out=tmp_path / "run", progress=False)
+    report([done], quiz, tmp_path / "r.html")
+    assert ("sway the choice" in (tmp_path / "r.html").read_text()) == is_shown
+
+
+def test_a_strategy_that_joins_some_questions_is_scored_on_those(tmp_path):
+    first, second, *rest = (real := open_run(REAL)).results()
+    first = replace(first, candidates=(*first.candidates, Candidate("text", "caffeine")))
+    second = replace(second, confidence=None, options=())
+    report([replace(real, results=lambda: iter([first, second, *rest]))], REAL_GOLD, tmp_path / "r.html")
+    scores = {row["part"]: (row["score"], row["n"]) for row in rows_of(tmp_path / "r-scores.csv")}
+    assert scores["text"] == ("100.0", "1") and scores["direct"][1] == "4"
+    assert not any("text" in part for part in scores if "figure 4" in part)
+    assert rows_of(tmp_path / "r-answers.csv")[1]["confidence"] == ""
+
+
+def test_answers_with_fewer_columns_are_replaced_and_those_with_the_users_own_are_not(tmp_path):
+    report([REAL], REAL_GOLD, tmp_path / "r.html")
+    answers, header = tmp_path / "r-answers.csv", "run,question_id,question,answer,mark"
+    answers.write_bytes(f"{header}\r\n".encode("utf-8-sig"))
+    report([REAL], REAL_GOLD, tmp_path / "r.html")
+    assert len(rows_of(answers)) == 4
+    answers.write_bytes(f"{header},my notes\r\n".encode("utf-8-sig"))
+    with pytest.raises(InputError, match="it exists"):
+        report([REAL], REAL_GOLD, tmp_path / "r.html")

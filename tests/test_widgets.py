@@ -1,14 +1,21 @@
 """The explorer and the run browser, driven from code on stand-in models."""
 
-from datetime import UTC, datetime
+import json
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import ipywidgets as w
 import pytest
-from fakes import Fake, fake_vqa, noise, write_quiz
-from test_documents import BUS, YEAR, Reader
+from fakes import Fake, fake_default, fake_vqa, noise, write_quiz
+from test_documents import BUS, TRAIN, YEAR, Reader
 
 import dietcoke_nb as dc
+from dietcoke_nb.data._index import Documents
 from dietcoke_nb.runs.runs import run
+from dietcoke_nb.support.result import Result
 
 
 def find(widget, kind):
@@ -28,7 +35,9 @@ def asked():
 
 def test_the_explorer_gives_what_ask_gives(asked):
     explorer, _ = asked
-    assert explorer.result == fake_vqa("combined").ask(explorer.photo, explorer.controls.question.value)
+    assert explorer.result == fake_vqa("combined", check_premise=True).ask(
+        explorer.photo, explorer.controls.question.value
+    )
 
 
 def test_an_edit_recomputes_only_its_candidate_and_can_be_undone(asked):
@@ -80,8 +89,9 @@ def test_markup_stays_text(asked):
 
 
 def upload(button, **files):
-    about = {"type": "", "last_modified": datetime.now(UTC)}
-    button.value = [about | {"name": k, "size": len(v), "content": memoryview(v)} for k, v in files.items()]
+    for name, content in files.items():
+        button.receive(button, {"name": name, "at": 0}, [memoryview(content)])
+    button.receive(button, {"sizes": {name: len(content) for name, content in files.items()}}, [])
 
 
 def test_asking_again_and_a_bad_question_keep_the_edits(asked):
@@ -114,14 +124,133 @@ def test_a_second_question_does_not_describe_the_photo_again():
     assert explorer.result.question == "Why?" and not {method for method, _ in model.calls} & {"caption", "respond"}
 
 
-def test_uploaded_documents_are_cited_by_name():
-    explorer = dc.explore(fake_vqa("standard", model=Reader()))
-    upload(explorer.controls.documents, **{"fleet.txt": BUS.encode(), "a.docx": b"x"})
-    assert "skipped a.docx" in explorer.status.value
-    explorer.controls.question.value = YEAR
+def text_of(widget):
+    return "".join(html.value for html in find(widget, w.HTML))
+
+
+def ask(explorer, question):
+    explorer.controls.question.value = question
     explorer.controls.ask.click()
+    assert "alert" not in explorer.status.value
+    return explorer.result
+
+
+@pytest.mark.parametrize("method", ["standard", "combined"])
+def test_a_typed_sentence_is_never_credited_to_the_photo(method):
+    explorer = dc.explore(fake_vqa(method))
+    ask(explorer, "What?")
+    for n, box in enumerate(find(explorer.cards, w.Textarea)):
+        box.value = f"Mine {n}."
+    views = [*repr(explorer.result).split("\n"), *(explorer.result._repr_html_() + text_of(explorer)).split("</div>")]
+    claims = [line for line in views if re.search(r"\):(</i>)? (<span[^>]*>)?Mine", line)]
+    assert len(claims) > 3 and all("(typed by you):" in line for line in claims)
+    assert Result.from_json(explorer.result.to_json()).typed == explorer.result.typed
+
+
+class SeesNoDog(Fake):
+    def score_replies(self, asked):
+        return [-9.0 * (("dog" in prompt) == ("Yes" in reply)) for _, prompt, reply in asked]
+
+
+@pytest.mark.parametrize(
+    ("make", "question", "doubt"),
+    [
+        (partial(fake_default, min_confidence=0), "What breed is the dog?", "no dog is visible"),
+        (partial(fake_vqa, "combined"), "What breed is the dog?", "no dog is visible"),  # as under `small`
+        (partial(fake_default, min_confidence=1), "Why?", "the confidence is below 100%"),
+        (partial(fake_default, min_confidence=0), "What breed is the cat?", ""),
+    ],
+)
+def test_not_sure_holds_under_every_selector(make, question, doubt):
+    explorer = dc.explore(make(model=SeesNoDog()))
+    ask(explorer, question)
+    for selector in ("evidence", "vote", "fusion"):
+        explorer.controls.choices["selector"].value = selector
+        assert explorer.result.settings["selector"] == selector and explorer.result.doubt == doubt
+        assert ("Not sure" in explorer.summary.value) == bool(doubt)
+
+
+def test_documents_are_listed_added_to_and_removed(tmp_path):
+    (own := tmp_path / "<b>trains.txt").write_text(TRAIN)
+    vqa = fake_vqa("standard", model=Reader())
+    vqa.models = replace(vqa.models, documents=(documents := Documents([own])))
+    explorer = dc.explore(vqa)
+    assert "&lt;b&gt;trains.txt" in text_of(explorer.shelf) and not ask(explorer, YEAR).sources
+
+    upload(explorer.controls.documents, **{"fleet.txt": BUS.encode(), "a.exe": b"x"})
+    assert "a.exe was not added" in explorer.status.value and os.sep not in re.sub("<.*?>", "", explorer.status.value)
+    upload(explorer.controls.documents, **{"boats.txt": b"The boat is blue."})
+    assert [path.name for path in explorer.shelf.paths] == [own.name, "fleet.txt", "boats.txt"]
     assert (explorer.result.answer, explorer.result.sources[0].file) == ("1969", "fleet.txt")
-    assert "fleet.txt" in explorer.summary.value and "1969" in explorer.cards.children[-1].reasons.value
+
+    upload(explorer.controls.documents, **{"fleet.txt": BUS.replace("1969", "1970").encode()})
+    assert explorer.result.answer == "1970" and text_of(explorer.shelf).count("fleet.txt") == 1
+    while buttons := find(explorer.shelf, w.Button):
+        buttons[-1].click()
+        assert explorer.status.value == "" and not explorer.result.sources and "fleet.txt" not in text_of(explorer)
+    assert explorer.vqa.models.documents is None and vqa.models.documents is documents and own.exists()
+
+
+def test_a_cited_passage_is_edited_like_any_context():
+    explorer = dc.explore(fake_vqa("standard", model=Reader()))
+    upload(explorer.controls.documents, **{"fleet.txt": f"{TRAIN}\n\n{BUS}".encode()})
+    before, card = ask(explorer, YEAR), explorer.cards.children[-1]
+    year, town = find(card, w.Textarea)
+    assert "Source (quoted" in explorer.summary.value and f"{year.value} {town.value}" == BUS
+
+    year.value = "The bus joined in 1555."
+    assert explorer.result.answer == "1555" and "Source (typed by you)" in explorer.summary.value
+    year.value = "The bus is old."
+    assert not explorer.result.sources and explorer.cards.children[-1] is card and "not cited" in card.title.value
+    year.value = "The bus joined in 1666."
+    assert explorer.result.answer == "1666"
+    for button in find(card, w.Button):
+        button.click()
+    assert explorer.status.value == "" and not explorer.result.sources
+    explorer.controls.undo.click()
+    assert explorer.result == before
+
+
+def test_the_browser_shows_the_right_choice_as_gold_in_multiple_choice(tmp_path):
+    noise(0).save(tmp_path / "000000000001.jpg")
+    row = {"question_id": "a", "image_id": 1, "question": "What?", "choices": ["tea", "milk"], "correct_choice_idx": 1}
+    row |= {"split": "val", "direct_answers": ["latte"] * 10, "difficult_direct_answer": False}
+    (quiz := tmp_path / "aokvqa.json").write_text(json.dumps([row]))
+    for choosing, gold in [(True, "milk"), (False, "latte")]:
+        done = run(fake_vqa("direct"), quiz, out=tmp_path / gold, multiple_choice=choosing, progress=False)
+        page = dc.browse(done, quiz).page.value
+        assert f"Gold: {gold}." in page and ("tea | milk" in page) == choosing and "<img" in page
+
+
+def test_the_browser_finds_the_photos_of_predictions_and_the_questions_that_they_lack(tmp_path):
+    quiz = write_quiz(tmp_path, 3)
+    (mine := tmp_path / "mine.csv").write_text("id,answer\nq0,cup\nq1,\n")
+    (tmp_path / "1.png").unlink()
+    browser = dc.browse(mine, quiz, images=tmp_path)
+    assert "<img" in browser.page.value and "unsure" not in browser.groups
+    browser.filter.value = "unanswered"
+    assert [result.question_id for result in browser.groups["unanswered"]] == ["q1", "q2"]
+    assert "1.png: no such photo" in browser.status.value and "What is thing 1?" in browser.page.value
+    browser.place.value = 2
+    assert browser.status.value == "" and "<img" in browser.page.value and "What is thing 2?" in browser.page.value
+
+
+def test_the_browser_finds_failed_questions(tmp_path):
+    quiz = write_quiz(tmp_path, 3)
+    (tmp_path / "1.png").write_text("not a photo")
+    browser = dc.browse(run(fake_vqa("direct"), quiz, out=tmp_path / "run", progress=False))
+    browser.filter.value = "failed"
+    assert "Id: q1." in browser.page.value and "Error" in browser.page.value and not browser.groups["unanswered"]
+
+
+def test_the_browser_on_a_run_of_the_real_default(tmp_path):
+    cases = Path(__file__).parent / "cases"
+    dc.sample_photo("coffee").image.save(tmp_path / "coffee.png")
+    browser = dc.browse(cases / "default-run", cases / "default-run.csv", images=tmp_path)
+    labels = ["all (4)", "right (2)", "wrong (2)", "disagreeing (2)", "unsure (1)", "failed (0)", "unanswered (0)"]
+    assert [label for label, _ in browser.filter.options] == labels
+    browser.filter.value = "unsure"
+    assert "Not sure: no dog is visible." in browser.page.value and "<img" in browser.page.value
 
 
 def test_the_browser_shows_choices_and_counts_questions_without_gold(tmp_path):
@@ -159,5 +288,5 @@ def test_the_browser_filters_and_reports_errors(tmp_path):
         button.click()
         assert browser.place.value == place
     assert "Mark: 0.00" in browser.page.value and "<img" in browser.page.value
-    assert list(dc.browse(done).groups) == ["all", "disagreeing"]
+    assert list(dc.browse(done).groups) == ["all", "disagreeing", "unsure", "failed", "unanswered"]
     assert "not a run" in dc.browse(tmp_path).status.value

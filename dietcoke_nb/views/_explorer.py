@@ -7,29 +7,26 @@ __all__ = ['ROW', 'reporting', 'close', 'Card']
 
 # %% ../../nbs/views/explorer.ipynb #7c32095d
 import asyncio
-import os
-import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
 import numpy as np
 
-from ..data._index import Documents
 from ..data.photos import load_photo, sample_photo
 from ..runs._pipeline import VQA, strategies_of
 from ..support._calls import CallCache
 from ..support._sentences import first_line
 from ..support.result import Result, labelled, origin, rationales, safe, said, shade
 from ..support.settings import METHODS
-from ..support.values import Candidate, DietCokeError, InputError, Passage, Photo, Question
-from ._session import Session
+from ..support.values import DietCokeError, InputError, Photo, Question
+from ._session import Draft, Session, Sheet
+from ._uploads import Shelf, Upload
 from .plots import plot_patches, plot_regions
 
 # %% ../../nbs/views/explorer.ipynb #c7444f54
@@ -70,37 +67,36 @@ class _Sentence(w.HBox):  # type: ignore[misc]
         self.children, self.layout.display = (), "none"
         edit("")
 
-
+# %% ../../nbs/views/explorer.ipynb #ffe762db
 class Card(w.VBox):  # type: ignore[misc]
-    "One strategy's answer, over its `sentences` as they were written, or as `edits` has them."
+    "An answer, over the sentences of its `draft`. It calls `changed` after each edit."
 
-    def __init__(self, sentences: Sequence[str], edits: Mapping[int, str], edit: Callable[[int, str], None]) -> None:
-        self.sentences, self.edits, self.title, self.reasons = sentences, edits, w.HTML(), w.HTML()
-        self.rows = {
-            place: _Sentence(edits.get(place, text), partial(edit, place))
-            for place, text in enumerate(sentences)
-            if edits.get(place, text)
-        }
+    def __init__(self, draft: Draft, changed: Callable[[], None]) -> None:
+        def edit(place: int, new: str) -> None:
+            draft.edits[place] = " ".join(new.split())
+            changed()
+
+        self.title, self.reasons = w.HTML(), w.HTML()
+        self.rows = {place: _Sentence(text, partial(edit, place)) for place, text in draft.kept().items()}
         style = {"border_top": "1px solid #8886", "margin": ".4em 0 0"}
         super().__init__([self.title, *self.rows.values(), self.reasons], layout=style)
 
-    def show(self, result: Result, c: Candidate) -> None:
-        kept = [place for place, text in enumerate(self.sentences) if self.edits.get(place, text)]
-        typed = set(self.edits.values()) - set(self.sentences)
-        kinds = dict.fromkeys("typed by you" if s in typed else origin(result, c, s) for s in c.context)
-        self.title.value = f"{safe(c.strategy)} → <b>{safe(said(c))}</b>"
-        if self.rows:
-            heading = f'<span style="display:inline-block;width:6em">Relevance</span>Context ({"; ".join(kinds)})'
-            self.title.value += f'<div style="line-height:1.3"><i>{heading}</i></div>'
+    def show(self, result: Result, sheet: Sheet) -> None:
+        c, kept = sheet.candidate, list(sheet.draft.kept())
+        context = f"Context ({'; '.join(dict.fromkeys(origin(result, c, s) for s in c.context))})"
+        title = safe(sheet.title or c.strategy) + (f" → <b>{safe(said(c))}</b>" if sheet.answers else "")
+        if kept:
+            heading = f'<span style="display:inline-block;width:6em">Relevance</span>{context}'
+            title += f'<div style="line-height:1.3"><i>{heading}</i></div>'
+        self.title.value = title
         for place, row in self.rows.items():
             measured = place in kept and len(c.relevance) == len(kept) > 1 and c.attribution
             row.note.value = f"{c.relevance[kept.index(place)]:.2f}" if measured else "–"
             row.box.style.background = shade(c, kept.index(place)) if measured else None
 
         lines = [(label, text) for label, text in rationales(result, c) if not (self.rows and "Its only" in label)]
-        lines = [("Mechanistic (typed by you)" if text in typed else label, text) for label, text in lines]
-        if c.context and not self.sentences:
-            lines.insert(0, (f"Context ({'; '.join(kinds)})", " ".join(c.context)))
+        if c.context and not sheet.draft.sentences:
+            lines.insert(0, (context, " ".join(c.context)))
         self.reasons.value = f'<div style="line-height:1.45">{labelled(lines)}</div>'
 
 # %% ../../nbs/views/explorer.ipynb #21452c92
@@ -116,57 +112,36 @@ class _Controls:
         self.sample = w.Dropdown(
             options=["coffee", "chelsea", "astronaut", "rocket", "motorcycle"], description="Photo"
         )
-        self.upload = w.FileUpload(accept="image/*,.heic", description="Upload")
-        self.documents, self.library = w.FileUpload(description="Documents", multiple=True), w.HTML()
+        self.upload, self.documents = Upload("Upload", "image/*,.heic"), Upload("Documents", multiple=True)
         self.question = w.Text("Which stimulant does this drink contain?", description="Question")
         self.question.layout.flex, self.question.continuous_update = "1 1 20em", False
         self.ask, self.undo = w.Button(description="Ask", button_style="primary"), w.Button(description="Undo edits")
         used = {strategy.name: strategy for strategy in strategies_of(vqa.settings)}
         self.strategies = used | {name: name for name in METHODS["combined"]["strategies"] if name not in used}
-        tight = {"width": "auto", "margin": "2px 1em 2px 0"}
+        tight = {"width": "auto", "margin": "2px .5em"}
         self.switches = {n: w.Checkbox(n in used, description=n, indent=False, layout=tight) for n in self.strategies}
         menus = {"layers": ["last", "upper", "all"], "normalise": ["sum", "softmax"]}
         self.choices = {}
         for name, usual in (menus | {"selector": ["evidence", "fusion", "vote"]}).items():
             options = list(dict.fromkeys([getattr(vqa.settings, name), *usual]))
             self.choices[name] = w.Dropdown(options=options, description=name, layout={"width": "15em"})
+        self.choices["check_premise"] = w.Checkbox(True, description="check_premise", indent=False, layout=tight)
 
-    def rows(self) -> list[Any]:
+    def rows(self, shelf: Shelf) -> list[Any]:
         return [
-            w.HBox([self.sample, self.upload, self.documents, self.library], layout=ROW),
+            w.HBox([self.sample, self.upload, self.documents], layout=ROW),
+            shelf,
             w.HBox([self.question, self.ask, self.undo], layout=ROW),
-            w.HBox([w.HTML("Strategies", layout={"margin": "2px 1em 2px 1.7em"}), *self.switches.values()], layout=ROW),
+            w.HBox(
+                [w.HTML("Strategies", layout={"margin": "2px .5em 2px 1.7em"}), *self.switches.values()], layout=ROW
+            ),
             w.HBox(list(self.choices.values()), layout=ROW),
         ]
 
     def changes(self) -> dict[str, Any]:
         if not (chosen := [self.strategies[name] for name, switch in self.switches.items() if switch.value]):
             raise InputError("switch on at least one strategy")
-        return {name: dropdown.value for name, dropdown in self.choices.items()} | {"strategies": chosen}
-
-# %% ../../nbs/views/explorer.ipynb #a30be17a
-def _taken(button: Any) -> dict[str, bytes]:
-    files = {Path(file["name"]).name: bytes(file["content"]) for file in button.value}
-    button.value = ()
-    return files
-
-
-class _Uploaded(Documents):
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self.folder = tempfile.TemporaryDirectory()
-        for name, content in files.items():
-            Path(self.folder.name, name).write_bytes(content)
-        here = self.folder.name + os.sep
-        try:
-            with warnings.catch_warnings(record=True, action="always") as said:
-                super().__init__([self.folder.name])
-        except InputError as error:
-            raise InputError(str(error).replace(here, "").replace(self.folder.name, "the upload")) from None
-        for note in said or ():
-            warnings.warn(str(note.message).replace(here, ""), note.category, stacklevel=2)
-
-    def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
-        return [replace(found, file=Path(found.file).name) for found in super().search(phrases, photo, count)]
+        return {name: control.value for name, control in self.choices.items()} | {"strategies": chosen}
 
 # %% ../../nbs/views/explorer.ipynb #1c13ae67
 class Explorer(w.VBox):  # type: ignore[misc]
@@ -176,8 +151,9 @@ class Explorer(w.VBox):  # type: ignore[misc]
         self.summary, self.pictures, self.hint, self.cards = w.HTML(), w.HTML(), w.HTML(), w.VBox()
         self.session: Session | None = None
         self.result: Result | None = None
-        self.made: dict[str, Card] = {}
-        parts = [*self.controls.rows(), self.status, self.summary, self.pictures, self.hint, self.cards]
+        self.made: dict[Draft, Card] = {}
+        self.shelf = Shelf(vqa.models.documents, lambda path: self.shelve(partial(self.shelf.remove, path)))
+        parts = [*self.controls.rows(self.shelf), self.status, self.summary, self.pictures, self.hint, self.cards]
         super().__init__(parts, layout={"max_width": "64em"})
         _connect(self, self.controls)
         self.choose(sample_photo)
@@ -187,12 +163,13 @@ class Explorer(w.VBox):  # type: ignore[misc]
             self.photo, self.cache = open_photo(), CallCache(self.vqa.cache.folder, lasting=True)
             self.controls.sample.value = sample
             self._begin(None)
-            _show(self, Result(question=self.photo.name, answer="", photo=self.photo))
+            _show(self, Result(question=self.photo.name, answer="", photo=self.photo), [])
 
-    def read(self, files: Mapping[str, bytes]) -> None:
+    def shelve(self, change: Callable[[], None]) -> None:
         with reporting(self.status):
-            self.vqa.models = replace(self.vqa.models, documents=(documents := _Uploaded(files)))
-            self.controls.library.value = f"Passages: {len(documents):,}. Press Ask to use them."
+            change()
+            self.vqa.models = replace(self.vqa.models, documents=self.shelf.documents)
+            _compute(self, gradually=False)
 
     def ask(self) -> None:
         with reporting(self.status):
@@ -201,14 +178,9 @@ class Explorer(w.VBox):  # type: ignore[misc]
                 self._begin(Session(question, self.cache))
             _compute(self, gradually=is_new)
 
-    def edit(self, strategy: str, place: int, new: str) -> None:
-        if self.session:
-            self.session.edit(strategy, place, new)
-        self.refresh()
-
     def undo(self) -> None:
         if self.session:
-            self.session.sentences.clear()
+            self.session.undo()
             self._begin(self.session)
         self.refresh()
 
@@ -227,21 +199,21 @@ def _connect(explorer: Explorer, controls: _Controls) -> None:
         if change.new:
             explorer.choose(partial(sample_photo, change.new), change.new)
 
-    def uploaded(_: Any) -> None:
-        for name, content in _taken(controls.upload).items():
-            explorer.choose(partial(load_photo, content, name), None)
+    def uploaded_photo() -> Photo:
+        [(name, content)] = controls.upload.take().items()
+        return load_photo(content, name)
 
-    def documented(change: Any) -> None:
-        if change.new:
-            explorer.read(_taken(controls.documents))
+    def add_documents() -> None:
+        explorer.status.value = "<i>Reading the documents…</i>"
+        explorer.shelf.add(controls.documents.take())
 
     def pressed(_: Any, news: dict[str, Any], __: Any) -> None:
         if news.get("event") == "submit":
             _soon(explorer.ask)
 
     controls.sample.observe(sampled, "value")
-    controls.upload.observe(uploaded, "value")
-    controls.documents.observe(documented, "value")
+    controls.upload.arrived = lambda: explorer.choose(uploaded_photo, None)
+    controls.documents.arrived = lambda: explorer.shelve(add_documents)
     controls.question.on_msg(pressed)
     controls.ask.on_click(lambda _: explorer.ask())
     controls.undo.on_click(lambda _: explorer.undo())
@@ -252,10 +224,10 @@ def _connect(explorer: Explorer, controls: _Controls) -> None:
 def _compute(explorer: Explorer, gradually: bool) -> None:
     if explorer.session:
         settings = explorer.vqa.settings.change(**explorer.controls.changes())
-        for doing, result in explorer.session.stages(explorer.vqa, settings):
+        for doing, result, sheets in explorer.session.stages(explorer.vqa, settings):
             explorer.status.value = f"<i>{safe(doing)}…</i>"
             if gradually or not doing:
-                _show(explorer, result)
+                _show(explorer, result, sheets)
 
 # %% ../../nbs/views/explorer.ipynb #841be993
 def _pictures(result: Result) -> str:
@@ -269,18 +241,15 @@ def _pictures(result: Result) -> str:
     return "".join(tag.format(alt, figure.as_base64("jpeg")) for alt, figure in figures.items())
 
 
-def _show(explorer: Explorer, result: Result) -> None:
-    before, explorer.result, session = explorer.result, result, explorer.session
+def _show(explorer: Explorer, result: Result, sheets: list[Sheet]) -> None:
+    before, explorer.result = explorer.result, result
     explorer.summary.value = replace(result, candidates=())._repr_html_()
     if not before or (before.patch_relevance, before.memory) != (result.patch_relevance, result.memory):
         explorer.pictures.value = _pictures(result)
-    known, all_edits = (session.sentences, session.edits) if session else ({}, {})
-    for c in result.candidates:
-        sentences, edits = known.get(c.strategy, ()), all_edits.get(c.strategy, {})
-        card = explorer.made.get(c.strategy)
-        if not card or card.sentences != sentences or (sentences and card.edits is not edits):
-            card = explorer.made[c.strategy] = Card(sentences, edits, partial(explorer.edit, c.strategy))
-        card.show(result, c)
-    explorer.cards.children = [explorer.made[c.strategy] for c in result.candidates]
+    for sheet in sheets:
+        if sheet.draft not in explorer.made:
+            explorer.made[sheet.draft] = Card(sheet.draft, explorer.refresh)
+        explorer.made[sheet.draft].show(result, sheet)
+    explorer.cards.children = [explorer.made[sheet.draft] for sheet in sheets]
     hint = "<i>Edit any sentence below. The edit applies when you click elsewhere, or press Ask.</i>"
     explorer.hint.value = hint if any(card.rows for card in explorer.cards.children) else ""

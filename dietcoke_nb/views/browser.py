@@ -7,7 +7,6 @@ __all__ = ['browse']
 
 # %% ../../nbs/views/browser.ipynb #0be9870d
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,13 +15,12 @@ from typing import Any
 import ipywidgets as w
 
 from ..data.datasets import Item
-from ..data.photos import Finder, load_photo
 from ..evaluation import Metric
 from ..runs.outputs import Run
 from ..runs.scoring import GoldSource, Paired, gold_set, opened, paired, score_paired
 from ..support.result import Result, safe
-from ..support.values import InputError
 from ._explorer import ROW, reporting
+from ._review import TROUBLES, all_results, finder_for, gold_text, with_photo, with_question
 
 # %% ../../nbs/views/browser.ipynb #a8e305cd
 _UNPAIRED = " (not in the gold)"  # its own id may be another question's there
@@ -43,12 +41,9 @@ class _Browser(w.VBox):  # type: ignore[misc]
         on.on_click(lambda _: self._show(self.place.value + 1))
 
     def read(self, run: Run, pair: Paired | None, rows: Mapping[str, Item], images: str | Path | None) -> None:
-        self.run = pair.run if pair else run
-        self.golds = {g.id: g for g in pair.golds} if pair else {}
+        self.run, self.rows, self.finder = pair.run if pair else run, rows, finder_for(run, images)
+        self.golds = {g.id: gold_text(g, pair.metric.name) for g in pair.golds} if pair else {}
         self.marks = score_paired(pair).marks if pair else {}
-        self.choices = {key: row.choices for key, row in chain(rows.items(), self.run.questions.items()) if row.choices}
-        folder = Path(images or run.manifest.get("images", "\0"))
-        self.finder = Finder(folder) if images or folder.is_dir() else None
         self.groups = _groups(run, pair, self.marks)
         self.filter.options = [(f"{name} ({len(found):,})", name) for name, found in self.groups.items()]
         self.filter.value = "all"
@@ -59,21 +54,23 @@ class _Browser(w.VBox):  # type: ignore[misc]
         with reporting(self.status):
             found = self.groups[self.filter.value or "all"]
             self.place.max, self.place.value = max(1, len(found)), place
-            self.page.value = self._html(found[self.place.value - 1]) if found else "There is no such question."
+            self.page.value = "There is no such question."
+            if found:
+                result = with_question(found[self.place.value - 1], self.run, self.rows)
+                try:
+                    result = with_photo(result, self.finder)
+                finally:  # a lost photo is reported, above its result
+                    self.page.value = f"<div>{safe(self._marking(result.question_id))}</div>{result._repr_html_()}"
 
-    def _html(self, result: Result) -> str:
-        key, verdict = result.question_id, ""
-        if gold := self.golds.get(key):
-            result = replace(result, question=result.question or gold.question)
-            verdict = f" Gold: {', '.join(dict.fromkeys(gold.answers)) or gold.choice}."
-            verdict += f" Mark: {self.marks[key]:.2f}." if key in self.marks else ""
-        with suppress(InputError, KeyError):
-            name = result.image if key.endswith(_UNPAIRED) else self.run.images[key]
-            result = replace(result, photo=load_photo(self.finder.find(name)) if self.finder else None)
-        if self.marks and key not in self.marks:
-            verdict += " It has no gold answer that this metric counts."
-        result = replace(result, choices=result.choices or self.choices.get(key, ()))
-        return f"<div>{safe(f'Id: {key}.{verdict}')}</div>{result._repr_html_()}"
+    def _marking(self, key: str) -> str:
+        text = f"Id: {key}."
+        if self.golds.get(key):
+            text += f" Gold: {self.golds[key]}."
+        if key in self.marks:
+            text += f" Mark: {self.marks[key]:.2f}."
+        elif self.marks:
+            text += " It has no gold answer that this metric counts."
+        return text
 
 # %% ../../nbs/views/browser.ipynb #7a85e482
 def _groups(run: Run, pair: Paired | None, marks: dict[str, float]) -> dict[str, list[Result]]:
@@ -81,7 +78,7 @@ def _groups(run: Run, pair: Paired | None, marks: dict[str, float]) -> dict[str,
     unpaired = (replace(r, question_id=r.question_id + _UNPAIRED) for r in run.results() if r.question_id not in ids)
     results = [  # prompts are most of a result's size, and are not shown
         replace(r, exchanges=(), candidates=tuple(replace(c, prompt=None, exchanges=()) for c in r.candidates))
-        for r in (chain(pair.run.results(), unpaired) if pair else run.results())
+        for r in (chain(all_results(pair.run, marks), unpaired) if pair else all_results(run, run.questions))
     ]
     groups = {"all": results}
     if marks:
@@ -89,7 +86,11 @@ def _groups(run: Run, pair: Paired | None, marks: dict[str, float]) -> dict[str,
         groups["wrong"] = [r for r in results if marks.get(r.question_id) == 0]
         if unmarked := [r for r in results if r.question_id not in marks]:
             groups["without gold"] = unmarked
-    return groups | {"disagreeing": [r for r in results if len({c.answer for c in r.candidates}) > 1]}
+    groups["disagreeing"] = [r for r in results if len({c.answer for c in r.candidates}) > 1]
+    for name, has_trouble in TROUBLES.items():
+        if (found := list(filter(has_trouble, results))) or run.manifest:  # other files may not tell
+            groups[name] = found
+    return groups
 
 # %% ../../nbs/views/browser.ipynb #56d03741
 def browse(
@@ -99,7 +100,7 @@ def browse(
     metric: str | Metric | None = None,
     images: str | Path | None = None,
 ) -> Any:
-    "A widget that leafs through a run. `images` is needed only if the photos have moved."
+    "A widget that leafs through a run. `images` is the folder of photos, for predictions or if it has moved."
     browser = _Browser()
     with reporting(browser.status):
         if gold is None:

@@ -9,9 +9,10 @@ __all__ = ['report']
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,12 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from ..data.gold import GoldSet
-from ..data.photos import Finder, load_photo
-from ..evaluation import Estimate, Gold, Metric, coverage, estimate
+from ..evaluation import Estimate, Metric, coverage, estimate
 from ..runs.outputs import Run, write_outputs
 from ..runs.scoring import Analysis, Columns, GoldSource, analyse, gold_set, opened
 from ..support._sentences import printable
 from ..support.values import InputError
+from ._review import TROUBLES, all_results, finder_for, gold_text, with_photo, with_question
 from .plots import plot_complementarity, plot_coverage, plot_selection
 from .tables import compared, p_text, readable
 
@@ -43,7 +44,9 @@ h2{margin-top:2em;border-bottom:2px solid #222}summary{cursor:pointer}details de
 {% macro examples(run, right) %}{% set total, shown = run.examples[right] %}
   <details{{ "" if right else " open" }}><summary>{{ run.name }}: {{ shown | length }} of {{ total }}</summary>
   {% for result, gold, mark in shown %}
-    <details><summary>{{ result.question }} <b>{{ result.answer }}</b> <small>gold: {{ gold[:60] }}</small></summary>
+    <details><summary>{{ result.question }} <b>{{ result.answer }}</b>
+    {% for name, applies in troubles.items() if applies(result) %} <i>({{ name }})</i>{% endfor %}
+    <small>gold: {{ gold[:60] }}</small></summary>
     <p>Gold: {{ gold }}. Mark: {{ "%.2f" % mark }}.</p>{{ result._repr_html_() | safe }}</details>
   {% endfor %}</details>
 {% endmacro %}"""
@@ -63,7 +66,7 @@ _BODY = """<h1>Report</h1>{{ table(overview) }}
 A gain is over the first run, on the questions that both have; p is a paired permutation test's.{% endif %}</p>
 {% for name in overview | map(attribute="metric") | unique if name in about %}<p>{{ name }}: {{ about[name] }}</p>
 {% endfor %}
-{% for run in runs %}{% for note in run.score.notes %}<p>{{ run.name }}: {{ note }}.</p>{% endfor %}{% endfor %}
+{% for run in runs %}{% for note in run.notes %}<p>{{ run.name }}: {{ note }}.</p>{% endfor %}{% endfor %}
 <h2>Mistakes</h2>{% for run in runs %}{{ examples(run, false) }}{% endfor %}
 {% if curves %}<h2>Score against coverage</h2>
   <p>The score if only the surest answers are kept, with its 95% interval. --min-confidence sets the threshold.</p>
@@ -73,7 +76,8 @@ A gain is over the first run, on the questions that both have; p is a paired per
   {% if run.groups %}{{ table(run.groups) }}{% endif %}
   {% if run.score.delta is not none %}<p>delta: {{ "%.2f" % run.score.delta }}</p>{% endif %}
   {% if run.marks %}<h3>Each strategy alone</h3>{{ table(run.strategies) }}
-    <p>A gain is over the final answer. <i>Best of</i> is what a perfect choice among the strategies would score.</p>
+    <p>A gain is over the final answer. <i>Best of</i> is what a perfect choice among the strategies would score.
+    A strategy that joins only some questions is scored on those.</p>
   {% endif %}
   {% if run.missed %}{% set shares = run.missed.values() | map(attribute="score") | sort %}
     <h3>Do the strategies fail on different questions?</h3>
@@ -92,19 +96,66 @@ A gain is over the first run, on the questions that both have; p is a paired per
   <h3>Successes</h3>{{ examples(run, true) }}
 {% endfor %}</html>"""
 
+# %% ../../nbs/views/report.ipynb #dd55796c
+@dataclass(frozen=True)
+class _Reviewed(Analysis):
+    troubles: dict[str, set[str]] = field(default_factory=dict)  # the ids that have each
+    doubts: dict[str, str] = field(default_factory=dict)
+
+
+def _judge_read_rationales(run: Run) -> bool:
+    if not run.manifest:  # the authors' outputs
+        return True
+    settings = run.manifest["plan"].get("settings", {})
+    has_judge = settings.get("selector", "evidence") not in ("evidence", "vote", "random")
+    return has_judge and settings.get("function") != "standard" and not settings.get("skip_agreed")
+
+
+def _reviewed(a: Analysis) -> _Reviewed:
+    troubles, doubts, joined = {name: set[str]() for name in TROUBLES}, {}, defaultdict(set)
+    for result in all_results(a.run, a.score.marks):
+        if (key := result.question_id) in a.score.marks:
+            for name, applies in TROUBLES.items():
+                if applies(result):
+                    troubles[name].add(key)
+            doubts[key] = result.doubt
+            for c in result.candidates:
+                joined[c.strategy].add(key)
+
+    answered = set().union(*joined.values())
+    occasional = {name: keys for name, keys in joined.items() if keys != answered and name in a.marks}
+    marks = a.marks | {name: {key: a.marks[name][key] for key in sorted(keys)} for name, keys in occasional.items()}
+    a = replace(a, marks=marks, missed={pair: e for pair, e in a.missed.items() if not occasional.keys() & pair})
+    if not _judge_read_rationales(a.run):
+        a = replace(a, selected={}, ignoring_case={})
+    return _Reviewed(**vars(a), troubles=troubles, doubts=doubts)
+
+# %% ../../nbs/views/report.ipynb #6a3fb155
+def _notes(a: _Reviewed) -> list[str]:
+    counts = [f"{len(keys):,} {name}" for name, keys in a.troubles.items() if keys or a.run.manifest]
+    return [*([f"of {len(a.score.marks):,} questions, {', '.join(counts)}"] if counts else []), *a.score.notes]
+
+
+def _groups(a: _Reviewed) -> dict[str, Estimate]:
+    groups = {f"{kind}: {name}": e for kind, named in a.score.groups.items() for name, e in named.items()}
+    if unsure := a.troubles["unsure"]:
+        troubled = set().union(*a.troubles.values())
+        if sure := [got for key, got in a.score.marks.items() if key not in troubled]:
+            groups["sure"] = estimate(sure)
+        groups["unsure"] = estimate([got for key, got in a.score.marks.items() if key in unsure])
+    return groups
+
 # %% ../../nbs/views/report.ipynb #838bd82c
-def _examples(a: Analysis, golds: dict[str, Gold], right: bool) -> tuple[str, list[Any]]:
+def _examples(a: Analysis, gold: GoldSet, right: bool) -> tuple[str, list[Any]]:
     "How many successes, or mistakes, there are; and the first 30, each with its gold answers and its mark."
     marks = {key: got for key, got in a.score.marks.items() if (got > 0) == right}
-    finder = Finder(folder) if Path(folder := a.run.manifest.get("images", "\0")).is_dir() else None
-    shown = []
-    for result in islice((r for r in a.run.results() if r.question_id in marks), 30):
-        gold = golds[key := result.question_id]
-        result = replace(result, question=result.question or gold.question or f"Question {key}")
+    golds, finder, shown = {g.id: g for g in gold.golds}, finder_for(a.run), []
+    for result in islice((r for r in all_results(a.run, marks) if r.question_id in marks), 30):
+        key, result = result.question_id, with_question(result, a.run, gold.rows)
         with suppress(InputError):
-            result = replace(result, photo=load_photo(finder.find(a.run.images[key])) if finder else None)
-        wanted = gold.choice if a.score.metric == "aokvqa-mc" else ", ".join(dict.fromkeys(gold.answers))
-        shown.append((result, wanted or "", marks[key]))
+            result = with_photo(result, finder)
+        result = replace(result, question=result.question or golds[key].question or f"Question {key}")
+        shown.append((result, gold_text(golds[key], a.score.metric), marks[key]))
     return f"{len(marks):,}", shown
 
 
@@ -113,7 +164,7 @@ def _gap(chosen: dict[tuple[str, bool], Estimate]) -> str | None:
     return f"{hit.score - miss.score:.1f}" if hit and miss else None
 
 # %% ../../nbs/views/report.ipynb #08525ea5
-def _details(a: Analysis, gold: GoldSet) -> dict[str, Any]:
+def _details(a: _Reviewed, gold: GoldSet) -> dict[str, Any]:
     "What the page says of one run."
     is_aokvqa = gold.metric == "aokvqa" and a.score.metric in ("aokvqa", "aokvqa-all")
     published = {"captions": "22.5", "short": "10.3 to 17.5", "long": "10.3 to 17.5"}  # Figure 5
@@ -134,8 +185,9 @@ def _details(a: Analysis, gold: GoldSet) -> dict[str, Any]:
     models = a.run.manifest.get("plan", {}).get("models", {})
     return vars(a) | {
         "name": a.run.path,
+        "notes": _notes(a),
         "models": [f"{role}: {m.get('name', m.get('backend'))}" for role, m in models.items() if isinstance(m, dict)],
-        "examples": {right: _examples(a, {g.id: g for g in gold.golds}, right) for right in (True, False)},
+        "examples": {right: _examples(a, gold, right) for right in (True, False)},
         "groups": [{"questions": name, **asdict(e)} for name, e in _groups(a).items()],
         "strategies": [{"answer": row.pop("run")} | row | {"metric": ""} for row in rows],
         "is_the_papers": is_the_papers,
@@ -144,11 +196,7 @@ def _details(a: Analysis, gold: GoldSet) -> dict[str, Any]:
     }
 
 # %% ../../nbs/views/report.ipynb #2b5acca5
-def _groups(a: Analysis) -> dict[str, Estimate]:
-    return {f"{kind}: {name}": e for kind, named in a.score.groups.items() for name, e in named.items()}
-
-
-def _page(analyses: Sequence[Analysis], gold: GoldSet, overview: list[dict[str, Any]]) -> bytes:
+def _page(analyses: Sequence[_Reviewed], gold: GoldSet, overview: list[dict[str, Any]]) -> bytes:
     curves = {}
     for a in analyses:
         if a.confidences:
@@ -156,7 +204,7 @@ def _page(analyses: Sequence[Analysis], gold: GoldSet, overview: list[dict[str, 
             curves[str(a.run.path)] = coverage(confidences, list(a.score.marks.values()))
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.globals |= {f.__name__: f for f in (readable, plot_complementarity, plot_coverage, plot_selection)}
-    jinja.globals["png"] = lambda figure: figure.as_base64("png")
+    jinja.globals |= {"png": lambda figure: figure.as_base64("png"), "troubles": TROUBLES}
     runs = [_details(a, gold) for a in analyses]
     page = jinja.from_string(_PARTS + _BODY).render(overview=overview, runs=runs, curves=curves, about=_METRICS)
     return (_OPENING + printable(page)).encode(errors="replace")
@@ -171,7 +219,13 @@ def _csv(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _parts(a: Analysis) -> dict[str, Estimate]:
+def _trust(a: _Reviewed, key: str) -> list[object]:
+    confidence = round(a.confidences[key], 4) if key in a.confidences else ""
+    unsure = key in a.troubles["unsure"] if a.run.manifest else ""
+    return [confidence, unsure, a.doubts[key], a.run.errors.get(key, "")]
+
+
+def _parts(a: _Reviewed) -> dict[str, Estimate]:
     strategies = {name: estimate(list(marks.values())) for name, marks in a.marks.items()}
     return {"final answer": a.score.overall} | strategies | _groups(a)
 
@@ -195,24 +249,26 @@ def report(
     "Write the page `out` and two CSV files beside it, and return a summary as text."
     gold, out = gold_set(gold, columns, by), Path(out)
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    analyses = [analyse(opened(run, metric, columns), gold, metric) for run in runs]
+    analyses = [_reviewed(analyse(opened(run, metric, columns), gold, metric)) for run in runs]
     overview, asked = compared([(str(a.run.path), a.score) for a in analyses]), {g.id: g.question for g in gold.golds}
     scores: list[list[object]] = [["run", "part", "metric", "score", "low", "high", "n"]]
     answers: list[list[object]] = [["run", "question_id", "question", "answer", "mark"]]
+    answers[0] += ["confidence", "unsure", "doubt", "error"]
     lines = []
     for a, row in zip(analyses, overview, strict=True):
         name, used, parts = row["run"], a.score.metric, _parts(a)
         for part, e in (parts | _figures(a)).items():
             scores.append([name, part, used, round(e.score, 2), round(e.low, 2), round(e.high, 2), e.n])
         for key, got in a.score.marks.items():
-            answers.append([name, key, asked[key], a.run.answers.get(key, ""), round(got, 4)])
+            answers.append([name, key, asked[key], a.run.answers.get(key, ""), round(got, 4), *_trust(a, key)])
         lines += [f"{name}, {part}: {used} {e}" for part, e in parts.items()]
         if "p" in row:
             lines.append(f"{name} minus {overview[0]['run']}, paired: {row['gain']:+.2f}; p-value {p_text(row['p'])}")
-        lines += [f"{name}: note: {note}" for note in a.score.notes]
+        lines += [f"{name}: note: {note}" for note in _notes(a)]
 
     scores_file, answers_file = (out.with_name(f"{out.stem}-{kind}.csv") for kind in ("scores", "answers"))
     files = {out: _page(analyses, gold, overview), scores_file: _csv(scores), answers_file: _csv(answers)}
-    openings = [_OPENING.encode(), _csv(scores[:1]), _csv(answers[:1])] if out.exists() else []
+    headers = [scores[0], answers[0], answers[0][:5]]  # a stored report's answers may end at the mark
+    openings = [_OPENING.encode(), *(_csv([header]) for header in headers)] if out.exists() else []
     write_outputs(files, openings, [*gold.sources, *(a.run.path for a in analyses)])
     return "\n".join([*lines, f"Wrote {out}, {scores_file.name} and {answers_file.name}"])

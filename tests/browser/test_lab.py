@@ -12,6 +12,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from chromium import ROOT, SHOTS, browser_page
+from fakes import noise
 from playwright.sync_api import expect
 
 import dietcoke_nb as dc
@@ -58,15 +59,19 @@ def lab(tmp_path):
             server.terminate()
 
 
+def choose(page, widget, button, *files):
+    with page.expect_file_chooser() as chooser:
+        widget.get_by_role("button", name=button).click()
+    chooser.value.set_files(files)
+
+
 def test_upload_ask_and_delete_a_sentence(lab, tmp_path):
     page, widget = lab("import dietcoke_nb as dc\ndc.explore(dc.load('small'))")
     photo, broken = tmp_path / "<i>$5$ cup.png", tmp_path / "broken.jpg"
     dc.sample_photo("coffee").image.save(photo)
     broken.write_text("not a photo")
     for file, shown in [(broken, "broken.jpg: not a readable"), (photo, photo.name)]:
-        with page.expect_file_chooser() as chooser:
-            widget.get_by_role("button", name="Upload").click()
-        chooser.value.set_files(file)
+        choose(page, widget, "Upload", file)
         expect(widget).to_contain_text(shown, timeout=60_000)
     assert widget.locator("mjx-container").count() == 0
 
@@ -159,9 +164,7 @@ def test_the_explorer_keeps_what_is_typed(lab, tmp_path):
 
     dc.sample_photo("rocket").image.save(mine := tmp_path / "mine.png")
     for sample in ("chelsea", None):
-        with page.expect_file_chooser() as chooser:
-            widget.get_by_role("button", name="Upload").click()
-        chooser.value.set_files(mine)
+        choose(page, widget, "Upload", mine)
         expect(widget).to_contain_text("mine.png")
         if sample:
             widget.get_by_label("Photo", exact=True).select_option(sample)
@@ -172,11 +175,50 @@ def test_the_explorer_keeps_what_is_typed(lab, tmp_path):
     expect(answer).to_have_text("none")
     assert widget.locator("img").first.get_attribute("src") == shown
 
-    (notes := tmp_path / "notes.txt").write_text("The rocket was built in 1969.")
-    with page.expect_file_chooser() as chooser:
-        widget.get_by_role("button", name="Documents").click()
-    chooser.value.set_files(notes)
-    expect(widget).to_contain_text("Passages: 1.")
+
+READING = """
+import dietcoke_nb as dc
+from fakes import fake_vqa
+from test_documents import Reader
+
+dc.explore(fake_vqa("standard", model=Reader()))
+"""
+
+
+def test_large_files_arrive_and_documents_add_up(lab, tmp_path):
+    page, widget = lab(READING)
+    expect.set_options(timeout=60_000)
+    answer = widget.locator(".dietcoke-answer")
+    noise(0, 2100).save(camera := tmp_path / "camera.bmp")
+    with (huge := tmp_path / "huge.tif").open("wb") as file:
+        file.truncate(201 * 10**6)
+    (fleet := tmp_path / "fleet.json").write_text('[{"name": "Bus",' + " " * 11 * 10**6 + '"year": 1969}]')
+    (boats := tmp_path / "boats.txt").write_text("The boat is blue.")
+    assert camera.stat().st_size > 12 * 2**20
+
+    choose(page, widget, "Upload", huge)
+    expect(widget.get_by_role("alert")).to_contain_text("huge.tif: not taken, at 201.0 MB; the limit")
+    choose(page, widget, "Upload", camera)
+    expect(widget).to_contain_text("camera.bmp")
+    choose(page, widget, "Documents", fleet)
+    expect(widget).to_contain_text("Passages: 1,")
+    choose(page, widget, "Documents", boats)
+    expect(widget).to_contain_text("Passages: 2,")
+
+    widget.get_by_label("Question").fill("In which year did this vehicle join?")
+    widget.get_by_role("button", name="Ask").click()
+    expect(answer).to_have_text("1969")
+    cited = widget.locator("textarea").last
+    cited.fill("year: 1555")
+    cited.blur()
+    expect(answer).to_have_text("1555")
+    expect(widget).to_contain_text("Source (typed by you)")
+    widget.screenshot(path=SHOTS / "documents.jpg")
+
+    widget.get_by_role("button", name="Remove").first.click()
+    expect(widget).not_to_contain_text("fleet.json")
+    expect(widget).to_contain_text("boats.txt")
+    expect(answer).not_to_have_text("1555")
 
 
 def test_a_chapter_shows_its_progress(lab):
