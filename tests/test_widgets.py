@@ -211,6 +211,16 @@ def test_a_cited_passage_is_edited_like_any_context():
     assert explorer.result == before
 
 
+def test_each_of_several_sources_has_a_card():
+    explorer = dc.explore(fake_vqa("standard", model=Reader()))
+    upload(explorer.controls.documents, **{"a.txt": BUS.encode(), "b.txt": b"The bus joined in 1969."})
+    sources = ask(explorer, YEAR).sources
+    cards = explorer.cards.children[-2:]
+    assert len(sources) == 2 and all(s.file in card.title.value for s, card in zip(sources, cards, strict=True))
+    find(cards[1], w.Textarea)[0].value = "The bus is old."
+    assert [source.file for source in explorer.result.sources] == [sources[0].file]
+
+
 def test_the_browser_shows_the_right_choice_as_gold_in_multiple_choice(tmp_path):
     noise(0).save(tmp_path / "000000000001.jpg")
     row = {"question_id": "a", "image_id": 1, "question": "What?", "choices": ["tea", "milk"], "correct_choice_idx": 1}

@@ -127,7 +127,8 @@ def _looked_at(result: Result) -> Any:
 
 
 def _part(relevance: Any) -> str:
-    thirds = [[part.mean() for part in np.array_split(band, 3, axis=1)] for band in np.array_split(relevance, 3)]
+    rows, columns = relevance.shape  # each patch is cut in nine, so that the thirds are of one size
+    thirds = np.kron(relevance, np.ones((3, 3))).reshape(3, rows, 3, columns).sum(axis=(1, 3))
     row, column = divmod(int(np.argmax(thirds)), 3)
     return f"{('top ', '', 'bottom ')[row]}{('left', 'centre', 'right')[column]}"
 

@@ -54,13 +54,14 @@ class _Browser(w.VBox):  # type: ignore[misc]
         with reporting(self.status):
             found = self.groups[self.filter.value or "all"]
             self.place.max, self.place.value = max(1, len(found)), place
-            self.page.value = "There is no such question."
-            if found:
-                result = with_question(found[self.place.value - 1], self.run, self.rows)
-                try:
-                    result = with_photo(result, self.finder)
-                finally:  # a lost photo is reported, above its result
-                    self.page.value = f"<div>{safe(self._marking(result.question_id))}</div>{result._repr_html_()}"
+            if not found:
+                self.page.value = "There is no such question."
+                return
+            result = with_question(found[self.place.value - 1], self.run, self.rows)
+            try:
+                result = with_photo(result, self.finder)
+            finally:  # a lost photo is reported, above its result
+                self.page.value = f"<div>{safe(self._marking(result.question_id))}</div>{result._repr_html_()}"
 
     def _marking(self, key: str) -> str:
         text = f"Id: {key}."
