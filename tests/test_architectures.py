@@ -10,26 +10,27 @@ from fakes import fake_vqa, noise
 
 import dietcoke_nb as dc
 from dietcoke_nb.bench._meter import PlainLM, PlainVLM
-from dietcoke_nb.models._engine.padded import PaddedDecoder
+from dietcoke_nb.models._engine import tree
 from dietcoke_nb.models._engine.tree import TreeDecoder
 from dietcoke_nb.models.causal import CausalLM, tokenise
 from dietcoke_nb.models.vlm import VLM
 from dietcoke_nb.support._templates import INSTRUCTION
 from dietcoke_nb.support.protocols import Request, View
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs on stock transformers")
 SHARED = "A red cup stands on a saucer, next to a silver spoon. "  # longer than the sliding windows
 PROMPTS = [SHARED + "What is it?", SHARED + "Why is the spoon there?", "Hi", SHARED + "What is it?", ""]
 PAIRS = [(PROMPTS[0], " tea"), (PROMPTS[1], " to stir"), ("Hi", "!")]
 
 
-@pytest.fixture(scope="module", params=[*tiny.CAUSAL, "mistral as on a GPU"])
+@pytest.fixture(scope="module", params=[*tiny.CAUSAL, "mistral as on a GPU", "opt as on a GPU"])
 def pair(request, tmp_path_factory):
-    family, *padded = request.param.split()
+    family, *gathered = request.param.split()
     folder = tiny.causal(tmp_path_factory.mktemp(family), family)
-    ours = CausalLM(folder, device="cpu")
-    if padded:
-        ours._decoder = PaddedDecoder(ours.model, 2**30)
-    return ours, PlainLM(folder, device="cpu", packed=False)
+    with pytest.MonkeyPatch.context() as patch:
+        if gathered:
+            patch.setattr(tree, "_is_compiled", lambda _: False)
+        yield CausalLM(folder, device="cpu"), PlainLM(folder, device="cpu", packed=False)
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +59,12 @@ def test_a_shared_prefix_is_prefilled_once(pair):
     ours, _ = pair
     ours.end_batch()
     before = ours._decoder.tokens["prefilled"]
-    ours.generate([Request(SHARED + ending, 1) for ending in ("abc", "xyz", "abc")])
-    own = 3 if isinstance(ours._decoder, TreeDecoder) else 2  # the padded decoder steps through a prompt's last token
-    assert ours._decoder.tokens["prefilled"] - before == len(tokenise(ours.tokenizer, SHARED)) + 2 * own
+    ours.generate([Request(SHARED + ending, 1) for ending in ("abc", "xyz", "abc", "pqr", "uvw")])
+    read, shared = ours._decoder.tokens["prefilled"] - before, len(tokenise(ours.tokenizer, SHARED))
+    if isinstance(ours._decoder, TreeDecoder):
+        assert read == shared + 4 * 3
+    else:  # it takes a second prompt to show where they part, and a last token is always read
+        assert read == 2 * shared + 4 * 3 + 1
 
 
 def test_scores_equal_a_full_forward_pass(pair):
@@ -101,22 +105,21 @@ def test_a_chat_has_one_start_token_and_needs_no_pad_token(llama):
     assert lm.tokenizer.decode(tokenise(lm.tokenizer, ("Hi",))) == "<s>User: Hi\nAssistant:"
 
 
-@pytest.mark.parametrize("kind", [TreeDecoder, PaddedDecoder])
-def test_running_out_of_memory_retries_with_smaller_batches(llama, monkeypatch, kind):
-    requests, start, sizes = [Request(f"{n} prompt", 5) for n in range(9)], kind.start, []
+def test_running_out_of_memory_retries_with_smaller_batches(llama, monkeypatch):
+    requests, write, sizes = [Request(f"{n} prompt", 5) for n in range(9)], TreeDecoder.write, []
     lm = CausalLM(llama)
-    expected, lm._decoder = lm.generate(requests), kind(lm.model, 2**30)
+    expected = lm.generate(requests)
 
-    def cramped(decoder, rows, room, most=2):
+    def cramped(decoder, rows, writing, most=2):
         sizes.append(len(rows))
         if len(rows) > most:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return start(decoder, rows, room)
+        return write(decoder, rows, writing)
 
-    monkeypatch.setattr(kind, "start", cramped)
+    monkeypatch.setattr(TreeDecoder, "write", cramped)
     assert lm.generate(requests) == expected
     assert [size for size in sizes if size > 2] == [9, 4, 5, 3]
-    monkeypatch.setattr(kind, "start", lambda *args: cramped(*args, 0))
+    monkeypatch.setattr(TreeDecoder, "write", lambda *args: cramped(*args, 0))
     with pytest.raises(dc.ModelError, match="out of memory"):
         lm.generate(requests)
 

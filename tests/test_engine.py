@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -11,6 +12,7 @@ import dietcoke_nb as dc
 from dietcoke_nb.bench import benchmark
 from dietcoke_nb.bench._meter import PlainLM, PlainSeq2Seq
 from dietcoke_nb.models._engine import tree
+from dietcoke_nb.models._engine.decoder import Decoder
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
 from dietcoke_nb.models.vlm import VLM
@@ -54,6 +56,39 @@ def test_a_pool_too_small_for_the_prompts_gives_the_same_replies(llama):
         lm._decoder = tree.TreeDecoder(lm.model, tokens * 2 * 2 * 2 * 8 * 4)  # the bytes of one's keys and values
         assert lm.generate(REQUESTS) == expected == lm.generate(REQUESTS)
         assert lm._decoder.room == tokens and lm._decoder.pool.shape[3] <= 150
+
+
+def test_a_pool_that_grows_keeps_what_it_held(llama, monkeypatch):
+    lm, grow, sizes = CausalLM(llama), tree._grow, set()
+    expected = lm.generate(REQUESTS)
+
+    def by_doubling(decoder, slots, filled):  # as on a device other than the CPU
+        with monkeypatch.context() as patch:
+            patch.setattr(decoder, "room", 2 * slots)
+            grow(decoder, slots, filled)
+        decoder.pool[:, :, :, filled:] = torch.nan
+        sizes.add(slots)
+
+    monkeypatch.setattr(tree, "_grow", by_doubling)
+    monkeypatch.setattr(tree, "_is_compiled", lambda _: False)
+    lm._decoder = tree.TreeDecoder(lm.model, 2**20)
+    assert [lm.generate([request])[0] for request in REQUESTS] == expected == lm.generate(REQUESTS)
+    assert len(sizes) > 2
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_half_precision_keeps_its_pool_in_half_and_is_close_to_float32(llama, dtype):
+    half, full = CausalLM(llama, device="cpu", dtype=dtype), CausalLM(llama, device="cpu")
+    pairs = [(request.prompt, " a cup") for request in REQUESTS[:3]]
+    assert half.score(pairs) == pytest.approx(full.score(pairs), rel=0.01) and half._decoder.pool.itemsize == 2
+    for ours, theirs in zip(half.trace(pairs, "all"), full.trace(pairs, "all"), strict=True):
+        assert np.corrcoef(ours.gradient.ravel(), theirs.gradient.ravel())[0, 1] > 0.95
+
+
+def test_the_stock_decoder_keeps_no_more_than_its_budget(llama):
+    lm = CausalLM(llama)
+    expected, lm._decoder = lm.generate(REQUESTS), Decoder(lm.model, 100 * 2 * 2 * 2 * 8 * 4)
+    assert lm.generate(REQUESTS) == expected and 0 < sum(map(len, lm._decoder.kept)) <= 100
 
 
 def test_an_interrupt_leaves_no_half_read_prompt(llama, monkeypatch):
@@ -102,6 +137,19 @@ def test_the_benchmarks_that_need_no_model_give_the_columns_of_the_guide():
     assert len(benchmark._indexed_documents(30)) == 5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["7b", "vision"])
+def test_a_benchmark_on_random_weights_gives_its_ratio_and_its_agreement(mode, monkeypatch):
+    monkeypatch.setattr(benchmark, "isolated", lambda job: job())
+    monkeypatch.setattr(benchmark, "matmul_rate", lambda dtype: 1e9)
+    found = benchmark.benchmark(mode, questions=1, shrink=32, side=128)
+    stock, ours = found["paths"]["baseline"], found["paths"]["ours"]
+    assert found["speedup"] > 0 and found["largest_score_gap"] < 1e-3 and ours["flop"] < stock["flop"]
+    if mode == "vision":
+        assert (stock["photo_encodings"], ours["photo_encodings"]) == (17, 1)
+    assert "speedup" in benchmark.describe_benchmark(found)
+
+
 def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("DIETCOKE_LLAMA_CPP", raising=False)
     for options, cause in [([], "needs --peer DIR"), (["--peer", tmp_path], "no build/bin/llama-server")]:
@@ -110,10 +158,11 @@ def test_the_peer_benchmark_says_what_it_lacks(cli, tmp_path, monkeypatch):
 
 
 def recite(backend, text):
-    """Make a model with one token a byte write `text` and end. Each character decides the next, so none may repeat."""
-    ids = [*tiny.byte_tokenizer()(text, add_special_tokens=False).input_ids, 1]
+    """Make a model write `text` and end. Each token decides the next, so none may repeat."""
+    tokenizer = getattr(backend, "tokenizer", None) or backend._prompter.tokenizer
+    ids = [*tokenizer(text, add_special_tokens=False).input_ids, 1]
     following, model = dict(pairwise(ids)), backend.model
-    assert len(following) == len(text)
+    assert len(following) == len(ids) - 1
     embeddings = model.get_input_embeddings().weight
     for layer in model.get_decoder().layers:  # then a token's final state is its own embedding
         layer.register_forward_hook(lambda _, inputs, __: inputs[0])
@@ -127,7 +176,7 @@ def recite(backend, text):
 
 
 def test_an_answer_that_is_cut_off_is_continued(tmp_path):
-    folder, photo = tiny.llava(tmp_path), dc.load_photo(noise(0))
+    folder, photo = tiny.llava(tmp_path, tiny.byte_tokenizer), dc.load_photo(noise(0))
     questions = [dc.Question(photo, "What?"), dc.Question(photo, "What?", ("red", "blue"))]
     assert recite(VLM(folder), "12/03-456789").answer(questions) == ["12/03-456789"] * 2
     assert recite(VLM(folder), "Red; thickly").answer(questions) == ["Red; thick", "Red; thickly"]
@@ -139,3 +188,12 @@ def test_an_answer_that_is_cut_off_is_continued(tmp_path):
 )
 def test_a_suggestion_does_not_stop_at_a_decimal_point(llama, written, suggested):
     assert recite(CausalLM(llama), written).suggest_after(["?"])[0][0] == suggested
+
+
+def test_a_sentencepiece_model_keeps_the_spaces_between_its_pieces(tmp_path):
+    lm = CausalLM(tiny.causal(tmp_path / "lm", "llama", tiny.sentencepiece))
+    assert recite(lm, "teddy bear").suggest_after(["?"])[0][0] == "teddy bear" and lm.cache_edition
+    assert lm.generate([Request("A", 5)])[0].text == " teddy bear"
+    folder, photo = tiny.llava(tmp_path / "vlm"), dc.load_photo(noise(0))
+    assert recite(VLM(folder), "teddy bear").suggest([dc.Question(photo, "What?")])[0][0] == "teddy bear"
+    assert recite(VLM(folder), "red.").caption([View(photo, subject="cup")]) == ["The cup is red."]

@@ -16,13 +16,13 @@ from safetensors.torch import load_file, save_file
 from tokenizers import processors
 
 import dietcoke_nb as dc
-from dietcoke_nb.models._engine.calls import PADDED
+from dietcoke_nb.models._engine import tree
+from dietcoke_nb.models._engine.calls import RESUMING, TREE, TREE_VISION
 from dietcoke_nb.models._engine.int8 import pack_linears
 from dietcoke_nb.models.causal import CausalLM, tokenise
-from dietcoke_nb.models.vlm import VLM
-from dietcoke_nb.support.protocols import Reply, Request, View
+from dietcoke_nb.support.protocols import Reply, Request
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*takes the plain path")
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs on stock transformers")
 PAIRS = [("A red cup stands on a saucer. What is it?", " tea"), ("A red cup stands on a table.", "!"), ("Hi", " you")]
 GUIDE = "".join(
     line
@@ -42,33 +42,39 @@ def stock_text(model, tokenizer, inputs, count):
     return tokenizer.decode(written[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
-def assert_as_stock(ours, stock):
-    tokenizer = tiny.byte_tokenizer()
+def assert_as_stock(ours, stock, tokenizer=None):
+    tokenizer = tokenizer or tiny.byte_tokenizer()
     inputs = [tokenizer(prompt, return_tensors="pt", return_token_type_ids=False) for prompt, _ in PAIRS]
     replies = ours.generate([Request(prompt, 5) for prompt, _ in PAIRS])
     assert [reply.text for reply in replies] == [stock_text(stock, tokenizer, one, 5) for one in inputs]
     for (prompt, answer), score in zip(PAIRS, ours.score(PAIRS), strict=True):
         ids = tokenizer(prompt + answer, return_tensors="pt").input_ids
-        assert score == pytest.approx(stock_score(stock, {"input_ids": ids}, ids[0, -len(answer) :]), abs=1e-3)
+        target = ids[0, len(tokenizer(prompt).input_ids) :]
+        assert score == pytest.approx(stock_score(stock, {"input_ids": ids}, target), abs=1e-3)
 
 
 def listed(family, model):
     """Whether the guide's matrix has the family, on the path that it takes."""
     [row] = [line for line in GUIDE.splitlines() if line.startswith("|") and f"`{family}`" in line]
-    return {"TreeDecoder": "tree", "PaddedDecoder": "padded"}.get(type(model._decoder).__name__, "plain") in row
+    return ("| tree" if isinstance(model._decoder, tree.TreeDecoder) else "| stock") in row
 
 
 def test_every_family_of_the_fast_paths_is_in_the_matrix():
-    assert set(PADDED) <= set(tiny.FAMILIES)
+    assert set(TREE + RESUMING) <= {*tiny.FAMILIES, *(f"{family}_text" for family in tiny.VISION)}
+    assert set(TREE_VISION) <= {*tiny.VISION, "smolvlm"}
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_language_models(family, tmp_path):
+def test_language_models(family, tmp_path, monkeypatch):
     folder = tiny.causal(tmp_path, family)
     ours, stock = CausalLM(folder, device="cpu"), T.AutoModelForCausalLM.from_pretrained(folder).eval()
     with warnings.catch_warnings(record=True, action="always") as said:
         assert_as_stock(ours, stock)
-    assert sum("plain path" in str(warning.message) for warning in said) == (family not in PADDED)
+    assert sum("stock transformers" in str(warning.message) for warning in said) == (family not in TREE)
+    if family in TREE:
+        ours.end_batch()
+        monkeypatch.setattr(tree, "_is_compiled", lambda _: False)  # the attention step of every other device
+        assert_as_stock(ours, stock)
     assert len(ours.suggest_after(["Hi", "A cup"])) == 2 and listed(family, ours)
     assert ours.can_trace == (family != "mamba")
     if ours.can_trace:
@@ -81,45 +87,15 @@ def test_language_models(family, tmp_path):
         np.testing.assert_allclose(trace.gradient[0, :, 0], gradient[0, :, -1], atol=2e-3 * gradient.abs().max())
 
 
-@pytest.mark.parametrize("family", tiny.VISION)
-def test_vision_language_models(family, tmp_path):
-    folder, photo = tiny.VISION[family](tmp_path), dc.load_photo(noise(0).resize((640, 480)))
-    ours, stock = (
-        VLM(folder, device="cpu"),
-        T.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval(),
-    )
-    processor, question = T.AutoProcessor.from_pretrained(folder), dc.Question(photo, "What is it?")
-    if family == "idefics3":
-        processor = ours._prompter.processor  # without image splitting
-
-    def inputs(text, reply=""):
-        turns = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}]
-        prompt = processor.apply_chat_template(turns, add_generation_prompt=True)
-        prompt += reply.strip() if prompt.endswith("\n") else reply
-        fresh = not prompt.startswith(processor.tokenizer.bos_token)
-        return processor(text=prompt, images=[photo.image], add_special_tokens=fresh, return_tensors="pt")
-
-    asked = "What is it?\nGive a very brief answer."
-    [reply] = ours.respond([(photo, Request(asked, 10))])
-    assert reply.text == stock_text(stock, processor.tokenizer, inputs(asked), 10)
-    whole, bare = inputs(asked, " Tea."), inputs(asked)
-    expected = stock_score(stock, whole, whole.input_ids[0, bare.input_ids.shape[1] :])
-    other = dc.Question(dc.load_photo(noise(1, 50)), question.text)
-    scores = ours.score_answers([(question, "tea"), (replace(question, text="Why?"), "tea"), (other, "tea")])
-    assert scores[0] == pytest.approx(expected, abs=1e-3) and len(set(scores)) == 3
-    state = stock(**bare, output_hidden_states=True).hidden_states[-1][0, -1].detach()
-    np.testing.assert_allclose(ours.embed([question])[0], state, atol=1e-3)
-    assert len(ours.suggest([question])) == 1 and listed(family, ours)
-    assert ours.caption([View(photo, subject="cup")])[0].startswith("The cup is")
-
-    vqa = fake_vqa("img2llm", captions=1, pairs=0)
-    vqa.models = replace(vqa.models, captioner=ours)
-    assert bool(vqa.ask(photo, "What?").patch_relevance) == (family in ("idefics3", "llava"))
+def test_positions_that_depend_on_the_length_are_never_read_in_parts(tmp_path):
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 100.0}
+    assert not CausalLM(tiny.causal(tmp_path, "llama", rope_parameters=rope))._decoder.budget
 
 
 def test_a_vision_checkpoint_serves_as_a_language_model(tmp_path):
     folder = tiny.gemma3(tmp_path)
-    assert_as_stock(CausalLM(folder), T.AutoModelForCausalLM.from_pretrained(folder).eval())
+    stock = T.AutoModelForCausalLM.from_pretrained(folder).eval()
+    assert_as_stock(CausalLM(folder), stock, T.AutoTokenizer.from_pretrained(folder))
 
 
 def test_a_recurrent_model_is_attributed_by_deletion_and_stays_float_under_int8(tmp_path):

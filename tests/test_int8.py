@@ -18,7 +18,7 @@ from torch import nn
 import dietcoke_nb as dc
 from dietcoke_nb.models import _hub
 from dietcoke_nb.models._engine import int8
-from dietcoke_nb.models._engine.int8 import int8_is_quick, int8_kernel, is_quantised, quantise
+from dietcoke_nb.models._engine.int8 import int8_is_quick, int8_kernel, quantise
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
 from dietcoke_nb.models.vlm import VLM
@@ -38,6 +38,10 @@ PAIRS = [
 @pytest.fixture(scope="module")
 def real():
     return CausalLM(NAME, device="cpu", dtype="int8")
+
+
+def is_quantised(model):
+    return any(isinstance(module, int8.Int8Linear) for module in model.modules())
 
 
 def outputs(lm, pairs):
@@ -97,6 +101,19 @@ def test_a_vision_model_does_not_depend_on_its_batch(tmp_path, make):
         return list(zip(gradients, captions, vlm.suggest(asked), map(bytes, vlm.embed(asked)), strict=True))
 
     assert seen(questions) == [seen([question])[0] for question in questions]
+
+
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "gemma3", "llava_next", "internvl"])
+def test_a_vision_model_with_a_layout_of_its_own_is_close_to_float32_in_any_batch(tmp_path, family):
+    folder = tiny.VISION[family](tmp_path)
+    T.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(folder)
+    vlm = VLM(folder, device="cpu", dtype="int8")
+    pairs = [(dc.Question(dc.load_photo(noise(n // 2, 60)), "What is it? " * (n + 1)), "green tea") for n in range(3)]
+    together = vlm.score_answers(pairs)
+    assert is_quantised(vlm.model) and together == pytest.approx(
+        VLM(folder, device="cpu").score_answers(pairs), rel=0.03
+    )
+    assert together == [vlm.end_batch() or vlm.score_answers([pair])[0] for pair in pairs]
 
 
 def test_t5_does_not_depend_on_its_batch():

@@ -69,7 +69,7 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
         return spec | {"backend": "detector"}
     from dietcoke_nb.models._hub import read_config
 
-    config = read_config(name, spec.get("revision"))
+    config = read_config(**spec)
     if role in _LANGUAGE:
         return spec | {"backend": "seq2seq" if config.get("is_encoder_decoder") else "causal"}
     family = {"blip": "guided-blip" if "matcher" in spec else "blip", "blip-2": "blip2", "instructblip": "blip2"}

@@ -25,9 +25,8 @@ import transformers
 from torch import Tensor, nn
 
 from ..data.photos import sample_photo
-from ..models._engine.decoder import Decoder, Row, Writing
+from ..models._engine.decoder import Decoder
 from ..models._engine.int8 import FrozenLinear, Int8Linear, pack_linears
-from ..models._engine.padded import PaddedDecoder
 from ..models._hub import best_device
 from ..models.causal import CausalLM
 from ..models.seq2seq import Seq2SeqLM, prompt_text, read_reply
@@ -104,7 +103,7 @@ def matmul_rate(dtype: torch.dtype) -> float:
     return 2 * size**3 / min(times)
 
 
-def isolated(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def isolated(job: Callable[[], Any]) -> Any:
     "`job()`, in a new process."
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(job).result()
@@ -141,19 +140,10 @@ class PlainLM(CausalLM):
         return Decoder(self.model)
 
 
-class _LikeLavis(PaddedDecoder):  # for its `trace_ends`, which is a full eager pass
-    def batch_size(self, rows: Sequence[Row], extras: Sequence[int], traced: bool) -> int:
-        return sum(len(row.ids) == len(rows[0].ids) for row in rows)
-
-    def write(self, rows: Sequence[Row], writing: Writing) -> None:
-        writing.by_stock(self.model, inputs_embeds=torch.stack([self.part(row, slice(None)) for row in rows]))
-        self.tokens.update(prefilled=len(rows) * len(rows[0].ids), decoded=len(rows) * (writing.steps - 1))
-
-
 class PlainVLM(VLM):
     @cached_property
     def _decoder(self) -> Decoder:
-        return _LikeLavis(self.model, 0)
+        return Decoder(self.model)
 
 
 class PlainSeq2Seq(Seq2SeqLM):

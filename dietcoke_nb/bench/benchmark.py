@@ -38,13 +38,15 @@ from dietcoke_nb.bench._meter import (
     sample_questions,
 )
 from ._peer import against_peer
+from ._vision import save_qwen3_vl, vision_stages
 from ..data._index import Documents
 from ..data.photos import sample_photo
 from ..memory import Memory, select_examples, unit
-from ..models._engine.calls import decoder_for, generate_rows, trace_rows
+from ..models._engine.calls import decoder_for, generate_rows, score_rows, trace_rows
 from ..models._engine.decoder import Decoder, Row
 from ..models._engine.int8 import int8_is_quick, pack_linears
 from ..models._hub import best_device, usual_dtype
+from ..models.vlm import VLM
 from ..runs.runs import run
 from ..support._each import listener
 from ..support.protocols import Reply, Request
@@ -102,7 +104,10 @@ def _mistral(shrink: int) -> Any:
 
 def language_stages(plain: bool, count: int, shrink: int) -> dict[str, Any]:
     "DietCoke's language-model calls for `count` questions, on a random model of Mistral-7B's shape."
-    model, silent = _mistral(shrink), SimpleNamespace(eos_token_id=None, decode=lambda *_, **__: "")
+    model, silent = (
+        _mistral(shrink),
+        SimpleNamespace(eos_token_id=None, encode=lambda *_, **__: [], decode=lambda *_, **__: ""),
+    )
     found = {"dtype": str(model.dtype).removeprefix("torch."), "parameters": model.num_parameters()}
     decoder = Decoder(model) if plain else decoder_for(pack_linears(model))
     generate_rows(decoder, [Row([1] * 64)], [Request("", 4)], silent)  # warm the kernels up
@@ -118,7 +123,11 @@ def language_stages(plain: bool, count: int, shrink: int) -> dict[str, Any]:
                 trace_rows(decoder, rows, [range(new) for _, new in jobs], "last")
             else:
                 generate_rows(decoder, rows, [Request("", new, seed=seed) for _, new in jobs], silent)
-    return meter.figures(count, decoder.tokens) | found
+    found |= meter.figures(count, decoder.tokens)
+    rows, targets = [_row(0, *call) for call in _CALLS["candidates"]], [range(10)] * 3
+    traces = trace_rows(decoder, rows, targets, "last", logit=True)
+    relevance = np.concatenate([both.prod(0).sum((0, 1, 2)) for both in traces])
+    return found | {"scores": score_rows(decoder, rows, targets), "relevance": relevance / np.abs(relevance).max()}
 
 # %% ../../nbs/bench/benchmark.ipynb #54d9bc3d
 def _milliseconds(work: Callable[[], Any]) -> float:
@@ -173,7 +182,19 @@ def _repeated_run(count: int) -> dict[str, Any]:
     return {"questions": answered, "cpu_seconds": round(seconds, 2), "results_mb": round(size / 1e6)}
 
 # %% ../../nbs/bench/benchmark.ipynb #a3f11906
-def _jobs(mode: str, n: int | None, lossy: bool, shrink: int) -> dict[str, Callable[[], dict[str, Any]]]:
+_Jobs = dict[str, Callable[[], dict[str, Any]]]
+
+
+def _vision_jobs(folder: str, shrink: int, side: int) -> _Jobs:
+    isolated(partial(save_qwen3_vl, folder, shrink))
+    jobs: _Jobs = {"baseline": partial(vision_stages, PlainVLM, folder, side, packed=False, max_pixels=side**2)}
+    jobs["ours"] = partial(vision_stages, VLM, folder, side)
+    if best_device() == "cpu" and int8_is_quick():
+        jobs["int8"] = partial(vision_stages, VLM, folder, side, dtype="int8")
+    return jobs
+
+# %% ../../nbs/bench/benchmark.ipynb #3c8ac32f
+def _jobs(mode: str, n: int | None, lossy: bool, shrink: int) -> _Jobs:
     if mode == "small":
         kinds = {"captioner": PlainVLM, "writer": PlainSeq2Seq, "answerer": PlainLM, "explainer": PlainLM}
         plain = {role: kind(PRESETS["small"].models[role]["name"], packed=False) for role, kind in kinds.items()}
@@ -211,7 +232,7 @@ def _ratios(mode: str, paths: dict[str, Any]) -> dict[str, Any]:
     (_, first), *others = paths.items()
     found: dict[str, Any] = {}
     for name, path in others:
-        if mode in ("small", "7b"):
+        if mode in ("small", "7b", "vision"):
             found["speedup" if name == "ours" else f"{name}_speedup"] = round(first["seconds"] / path["seconds"], 2)
         elif mode in ("scaling", "methods"):
             more = path["questions"] / first["questions"]
@@ -220,29 +241,50 @@ def _ratios(mode: str, paths: dict[str, Any]) -> dict[str, Any]:
             found[f"{name}: memory ratio"] = round(path["peak_gb"] / first["peak_gb"], 2)
     if ours := paths.get("ours"):
         found |= {key: ours[key] for key in ("dtype", "matmul_gflops", "floor_seconds")}
-    if ours and mode == "small":
-        found["same_answers"] = first["answers"] == ours["answers"]
-        if len(first["relevance"]) == len(ours["relevance"]):
-            gaps = np.abs(np.subtract(first["relevance"], ours["relevance"]))
-            found["largest_relevance_gap"] = round(float(gaps.max(initial=0)), 6)
+        found |= _agreement(first, ours)
+    return found
+
+
+def _agreement(stock: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    "How close our outputs are to the baseline's. Scores are log-probabilities."
+    found: dict[str, Any] = {}
+    if "answers" in ours:
+        same = [a == b for a, b in zip(stock["answers"], ours["answers"], strict=True)]
+        found |= {"same_answers": all(same), "share_of_same_answers": round(sum(same) / len(same), 3)}
+    for key, name in [("relevance", "largest_relevance_gap"), ("scores", "largest_score_gap")]:
+        if key in ours and len(stock[key]) == len(ours[key]):
+            found[name] = round(float(np.abs(np.subtract(stock[key], ours[key])).max(initial=0)), 6)
     return found
 
 # %% ../../nbs/bench/benchmark.ipynb #74502e05
 def benchmark(
-    mode: str = "small", *, questions: int | None = None, lossy: bool = False, shrink: int = 1, peer: str | None = None
+    mode: str = "small",
+    *,
+    questions: int | None = None,
+    lossy: bool = False,
+    shrink: int = 1,
+    side: int | None = None,
+    peer: str | None = None,
 ) -> dict[str, Any]:
-    "Run one mode of the benchmark: small, peer, 7b, scaling, methods, presets, memory, documents or repeat."
-    found: dict[str, Any] = {"mode": mode, **machine(), **({"shrink": shrink} if mode == "7b" else {})}
+    "Run one mode: small, peer, 7b, vision, scaling, methods, presets, memory, documents or repeat."
+    found: dict[str, Any] = {"mode": mode, **machine(), **({"shrink": shrink} if mode in ("7b", "vision") else {})}
     if mode == "peer":
         return found | against_peer(peer or os.environ.get("DIETCOKE_LLAMA_CPP"), [questions] if questions else [1, 16])
     paths = {}
-    for name, job in _jobs(mode, questions, lossy, shrink).items():
-        print(f"Timing: {name}", file=sys.stderr)
-        paths[name] = path = isolated(job)
-        if "flop" in path:
-            rate = matmul_rate(getattr(torch, path["dtype"]))
-            path |= {"matmul_gflops": round(rate / 1e9), "floor_seconds": round(path["flop"] / rate, 4)}
-    shown = {name: {k: v for k, v in path.items() if k not in ("answers", "relevance")} for name, path in paths.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        if mode == "vision":
+            found["side"] = side or (512 if best_device() == "cpu" else 2048)
+            jobs = _vision_jobs(folder, shrink, found["side"])
+        else:
+            jobs = _jobs(mode, questions, lossy, shrink)
+        for name, job in jobs.items():
+            print(f"Timing: {name}", file=sys.stderr)
+            paths[name] = path = isolated(job)
+            if "flop" in path:
+                rate = matmul_rate(getattr(torch, path["dtype"]))
+                path |= {"matmul_gflops": round(rate / 1e9), "floor_seconds": round(path["flop"] / rate, 4)}
+    outputs = ("answers", "relevance", "scores")
+    shown = {name: {key: value for key, value in path.items() if key not in outputs} for name, path in paths.items()}
     return found | _ratios(mode, paths) | {"paths": shown}
 
 # %% ../../nbs/bench/benchmark.ipynb #16d5a2b7

@@ -19,18 +19,21 @@ def _bench(args: Namespace) -> None:
     from dietcoke_nb.bench.benchmark import benchmark, describe_benchmark  # it imports PyTorch
 
     with redirect_stdout(sys.stderr):
-        figures = benchmark(args.mode, questions=args.questions, lossy=args.lossy, shrink=args.shrink, peer=args.peer)
+        figures = benchmark(
+            args.mode, questions=args.questions, lossy=args.lossy, shrink=args.shrink, side=args.side, peer=args.peer
+        )
     print(json.dumps(figures, indent=1) if args.json else describe_benchmark(figures))
 
 
 def _add_bench(command: cli.Command) -> None:
     add = command("bench", _bench, "time our path against a plain baseline").add_argument
-    modes = ["small", "peer", "7b", "scaling", "methods", "presets", "memory", "documents", "repeat"]
+    modes = ["small", "peer", "7b", "vision", "scaling", "methods", "presets", "memory", "documents", "repeat"]
     add("--mode", choices=modes, default="small", help="what to measure (default: the small preset)")
     add("--questions", type=cli.count, metavar="N", help="how many questions")
     add("--lossy", action="store_true", help="also time skip_agreed, in the quickest dtype")
     add("--peer", metavar="DIR", help="peer: llama.cpp's source, built (default: $DIETCOKE_LLAMA_CPP)")
-    add("--shrink", type=cli.count, default=1, metavar="N", help="7b: divide the width and depth by N")
+    add("--shrink", type=cli.count, default=1, metavar="N", help="7b, vision: divide the width and depth by N")
+    add("--side", type=cli.count, metavar="N", help="vision: the photo's width (default: 2048, or 512 on a CPU)")
     add("--json", action="store_true", help="print JSON")
 
 

@@ -9,12 +9,13 @@ __all__ = ['best_device', 'usual_dtype', 'loading', 'config_file', 'read_config'
 # %% ../../nbs/models/hub.ipynb #e5cb35b1
 import json
 import os
+import platform
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -43,18 +44,27 @@ def _checked_device(name: str) -> torch.device:
         raise InputError(f"the device '{name}' cannot be used: {first_line(error)}") from error
 
 
-def usual_dtype(device: torch.device) -> torch.dtype:
-    "The floating-point type that suits `device`."
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float32
+def usual_dtype(device: torch.device, family: str = "", auto: bool = False) -> torch.dtype:
+    "The floating-point type that suits `device`, and a model of that `family`."
+    overflows = "gemma" in family or "t5" in family
+    if device.type == "cuda":
+        return torch.bfloat16 if overflows or torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "mps":
+        return torch.bfloat16
+    if auto and platform.machine().lower() in ("aarch64", "arm64") and torch.backends.mkldnn.is_available():
+        if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return torch.bfloat16
+        if torch.ops.mkldnn._is_mkldnn_fp16_supported() and not overflows:
+            return torch.float16
+    return torch.float32
 
 
 _FLOATS = {str(d).removeprefix("torch."): d for d in (torch.float32, torch.bfloat16, torch.float16, torch.float64)}
 
 
 def _checked_dtype(dtype: str | None, device: torch.device) -> str:
-    name = str(dtype or usual_dtype(device)).removeprefix("torch.")
-    if name not in ("auto", "int8", *_FLOATS):
+    name = str(dtype or "").removeprefix("torch.")
+    if name not in ("", "auto", "int8", *_FLOATS):
         raise InputError(f"the dtype '{dtype}' is none of auto, int8, {', '.join(_FLOATS)}")
     if name == "int8" and device.type != "cpu":
         raise InputError(f"the dtype int8 is for a CPU, not for {device.type}: add --device cpu, or use --dtype auto")
@@ -103,19 +113,25 @@ def loading(name: str, *, progress: bool = False) -> Iterator[None]:
             log.enable_progress_bar()
 
 # %% ../../nbs/models/hub.ipynb #8bfc2c11
-def config_file(name: str, revision: str | None) -> Path:
+def _access(options: Mapping[str, Any]) -> dict[str, Any]:
+    "Those of a model's options that every request for its files needs."
+    return {key: options[key] for key in ("token", "cache_dir", "local_files_only") if key in options}
+
+
+def config_file(name: str, revision: str | None, **options: Any) -> Path:
     if Path(name).is_dir():
         return Path(name, "config.json")
+    fetch = partial(hf_hub_download, name, "config.json", revision=revision, **_access(options))
     with loading(name):
         with suppress(errors.LocalEntryNotFoundError):
-            return Path(hf_hub_download(name, "config.json", revision=revision, local_files_only=True))
-        return Path(hf_hub_download(name, "config.json", revision=revision))
+            return Path(fetch(local_files_only=True))
+        return Path(fetch())
 
 
-def read_config(name: str, revision: str | None = None) -> dict[str, Any]:
+def read_config(name: str, revision: str | None = None, **options: Any) -> dict[str, Any]:
     "The `config.json` of a hub model or a folder."
     with loading(name):
-        return dict(json.loads(config_file(name, revision).read_text(encoding="utf-8")))
+        return dict(json.loads(config_file(name, revision, **options).read_text(encoding="utf-8")))
 
 
 def files_revision(path: Path) -> str:
@@ -127,9 +143,9 @@ def files_revision(path: Path) -> str:
 _WEIGHTS = ("*.safetensors", "*.bin")
 
 
-def announce(name: str, download: int) -> None:
+def announce(name: str, download: int, cache_dir: str | None = None) -> None:
     "Tell the user of a download of `download` bytes."
-    folder = Path(constants.HF_HUB_CACHE).absolute()
+    folder = Path(cache_dir or constants.HF_HUB_CACHE).expanduser().absolute()
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
     if download > free:
         raise ModelError(f"{name} needs {download / 1e9:.1f} GB of disk and {free / 1e9:.1f} GB is free; set HF_HOME")
@@ -144,9 +160,9 @@ def _weight_files(sizes: dict[str, int]) -> int:
     return 0
 
 
-def _on_the_hub(name: str, revision: str) -> int:
+def _on_the_hub(name: str, revision: str, token: str | None) -> int:
     try:
-        files = model_info(name, revision=revision, files_metadata=True).siblings or []
+        files = model_info(name, revision=revision, files_metadata=True, token=token).siblings or []
     except Exception:  # the download itself reports what is wrong
         return 0
     return _weight_files({file.rfilename: file.size or 0 for file in files})
@@ -162,7 +178,7 @@ class Checkpoint:
     @cached_property
     def revision(self) -> str:
         "The hub commit, or a hash of the folder's files."
-        folder = config_file(self.name, self._revision).parent
+        folder = config_file(self.name, self._revision, **self._options).parent
         return files_revision(folder) if Path(self.name).is_dir() else folder.name
 
     def to_download(self) -> int:
@@ -172,25 +188,25 @@ class Checkpoint:
     @cached_property
     def _stored(self) -> int:
         if not self._on_disk(*_WEIGHTS):
-            return _on_the_hub(self.name, self.revision)
-        files = config_file(self.name, self.revision).parent.iterdir()
+            return _on_the_hub(self.name, self.revision, self._options.get("token"))
+        files = config_file(self.name, self.revision, **self._options).parent.iterdir()
         return _weight_files({file.name: file.stat().st_size for file in files})
 
     def _on_disk(self, *patterns: str) -> bool:
-        folder = config_file(self.name, self.revision).parent
+        folder = config_file(self.name, self.revision, **self._options).parent
         return Path(self.name).is_dir() or any(any(folder.glob(pattern)) for pattern in patterns)
 
-    def _text_parts(self, load: Callable[..., Any]) -> Any:
+    def _text_parts(self, load: Callable[..., Any], **options: Any) -> Any:
         # Offline and without its vocabulary, transformers would make an empty tokenizer and say nothing.
-        return self._fetch(load, offline=self._on_disk("tokenizer.json", "vocab.*", "*.model"))
+        return self._fetch(load, offline=self._on_disk("tokenizer.json", "vocab.*", "*.model"), **options)
 
     def _fetch(self, load: Callable[..., Any], offline: bool = True, **options: Any) -> Any:
-        options["trust_remote_code"] = self._options["trust_remote_code"]
+        options |= _access(self._options) | {"trust_remote_code": self._options["trust_remote_code"]}
         if not Path(self.name).is_dir():
             options["revision"] = self.revision
             with suppress(ModelError), loading(self.name):
                 if offline:
-                    return load(self.name, local_files_only=True, **options)
+                    return load(self.name, **options | {"local_files_only": True})
         with loading(self.name, progress=not Path(self.name).is_dir()):
             return load(self.name, **options)
 
@@ -225,7 +241,7 @@ class Pretrained(Checkpoint):
 
     def to_load(self) -> tuple[int, str, int]:
         "The bytes that the weights will take, the device, and the bytes that it has."
-        config = read_config(self.name, self.revision)
+        config = read_config(self.name, self.revision, **self._options)
         stored = _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32)
         size = 0 if self._placed else self._stored // stored.itemsize * self._dtype.itemsize
         return size, str(self._device), total_memory(self._device)
@@ -238,19 +254,23 @@ class Pretrained(Checkpoint):
 
     @cached_property
     def _dtype(self) -> torch.dtype:
-        if self._asked == "int8" and self._has_int8 and not self._takes_plain_path():
+        if self._asked == "int8" and self._has_int8 and not self._keeps_its_layers():
             if self._placed:
                 raise InputError(f"{self.name}: the dtype int8 does not go with device_map or quantization_config")
             return torch.int8
         ours = self._device.type == "cpu" and self._packed and not self._placed
         if self._asked == "auto" and ours and int8_is_quick() and self._gains_from_int8():
             return torch.int8
-        return _FLOATS.get(self._asked) or usual_dtype(self._device)
+        if self._asked in _FLOATS:
+            return _FLOATS[self._asked]
+        config = read_config(self.name, self.revision, **self._options)
+        family = str((config.get("text_config") or config).get("model_type") or config.get("model_type"))
+        return usual_dtype(self._device, family, self._asked == "auto")
 
     def _gains_from_int8(self) -> bool:
         return False
 
-    def _takes_plain_path(self) -> bool:
+    def _keeps_its_layers(self) -> bool:
         return False
 
     def _amend(self, model: Any) -> None:
@@ -279,13 +299,14 @@ def _whole_checkpoint(source: Pretrained) -> Any:
 def _folder_for_integers(source: Pretrained, model: Any) -> Path | None:
     if Path(source.name).is_dir() or model.num_parameters() < 3e8:  # a folder's weights may change every day
         return None
-    made_from = {key: value for key, value in source.identity.items() if key not in ("instruction", "prompts", "beams")}
+    of_use = ("instruction", "prompts", "beams", "max_pixels", "processor_options")
+    made_from = {key: value for key, value in source.identity.items() if key not in of_use}
     return cache_folder() / "weights-v1" / f"{source.name.rpartition('/')[2]}-{fingerprint(made_from)[:12]}"
 
 
 def _load_weights(source: Pretrained) -> Any:
     if size := Pretrained.to_download(source):  # its own, without those of its parts
-        announce(source.name, size)
+        announce(source.name, size, source._options.get("cache_dir"))
     elif not source._on_disk(*_WEIGHTS):
         print(f"Downloading {source.name}.", file=sys.stderr)
     tell(f"Loading {source.name}")
@@ -295,7 +316,7 @@ def _load_weights(source: Pretrained) -> Any:
     source._amend(model)
     if source._dtype == torch.int8:
         model = quantise(model, _folder_for_integers(source, model))
-    elif source._packed and not (source._placed or source._takes_plain_path()):
+    elif source._packed and not (source._placed or source._keeps_its_layers()):
         model = pack_linears(model)
     if (head := model.get_output_embeddings()) is not None:
         head.register_forward_hook(lambda _, __, logits: check_numbers(logits))

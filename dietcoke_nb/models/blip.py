@@ -78,7 +78,7 @@ def _alike(views: Sequence[View]) -> Iterator[slice]:
 class Blip(_Tower):
     "BLIP's captioner, by hub name or folder."
 
-    _auto_class = "BlipForConditionalGeneration"
+    _auto_class, cache_edition = "BlipForConditionalGeneration", 1
 
     def _opening(self, subject: str) -> list[int]:
         words = self._processor.tokenizer(f"{_LEAD} a {subject}" if subject else _LEAD).input_ids[1:-1]
@@ -92,7 +92,7 @@ class Blip(_Tower):
             input_ids=torch.tensor([self._opening(subject)] * len(batch), device=self.model.device),
             encoder_hidden_states=torch.stack([self._look(view) for view in batch]),
         )
-        return [f"a {subject} {reply.text}" if subject else reply.text for reply in replies]
+        return [f"a {subject}{reply.text}" if subject else reply.text.strip() for reply in replies]
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One caption for each view, of at most 20 tokens with its opening words."

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
 import transformers
 
 from dietcoke_nb.models._engine.calls import (
@@ -19,21 +20,23 @@ from dietcoke_nb.models._engine.calls import (
     generate_rows,
     has_attention,
     score_rows,
-    suits_padded,
     suits_tree,
     trace_rows,
 )
-from ._engine.decoder import Decoder, Row
+from ._engine.decoder import Decoder, Row, continuation
 from ._hub import Pretrained
 from ..support._sentences import after_thought, closed, empty_thought, lost_in_thought
 from ..support.protocols import Reply, Request, Trace
 from ..support.values import Chat, InputError, Layers
 
 # %% ../../nbs/models/causal.ipynb #e025e15a
+_QUICKER_IN_INT8 = ("llama", "mistral", "qwen2", "qwen3", "gemma", "qwen2_5_vl_text", "qwen3_vl_text")
+
+
 class Decoding(Pretrained):
     "A checkpoint that runs on a decoder. `template_options` go to its chat template."
 
-    _has_int8, _lacks = True, ""
+    _has_int8 = True
 
     def __init__(self, name: str, *, template_options: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(name, **options)
@@ -43,19 +46,24 @@ class Decoding(Pretrained):
         if template_options:
             self._own["template_options"] = template_options
 
-    def _takes_plain_path(self) -> bool:
-        return not suits_padded(self._config)
+    def _keeps_its_layers(self) -> bool:
+        return not suits_tree(self._config) and self._config.model_type not in ("gemma2", "gpt_neo", "bloom")
 
     def _gains_from_int8(self) -> bool:
-        return not self._takes_plain_path() and suits_tree(self._config)
+        return suits_tree(self._config) and self._config.get_text_config().model_type in _QUICKER_IN_INT8
+
+    def _has_large_photos(self) -> bool:
+        return False
 
     @cached_property
     def _decoder(self) -> Decoder:
-        if not self._takes_plain_path():
-            return decoder_for(self.model)
-        how = f"stock transformers, one prompt at a time, and no int8{self._lacks}"
-        warnings.warn(f"{self.name} ({self._config.model_type}) takes the plain path: {how}", stacklevel=2)
-        return Decoder(self.model)
+        decoder = decoder_for(self.model, self._has_large_photos())
+        if type(decoder) is Decoder:
+            family = self._config.model_type
+            warnings.warn(f"{self.name} ({family}) runs on stock transformers, one prompt at a time", stacklevel=2)
+            if self._dtype == torch.int8:
+                decoder.budget = 0
+        return decoder
 
     def _replies(self, row: Callable[[int, str], Row], requests: Sequence[Request], tokenizer: Any) -> list[Reply]:
         "`row(i, opening)` is the prompt of request `i`, with the words that its reply must begin with."
@@ -122,7 +130,10 @@ class CausalLM(Decoding):
     def cache_edition(self) -> int:
         "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
         appends = self.tokenizer("a").input_ids != tokenise(self.tokenizer, "a")
-        return int(self._takes_plain_path() or appends or "think" in str(self.tokenizer.chat_template))
+        last = self.tokenizer.encode("a b", add_special_tokens=False)[-1:]
+        if continuation(self.tokenizer)(last) != self.tokenizer.decode(last):  # as in SentencePiece
+            return 2
+        return int(self._keeps_its_layers() or appends or "think" in str(self.tokenizer.chat_template))
 
     def _row(self, prompt: str | Chat, opening: str = "") -> Row:
         return Row(tokenise(self.tokenizer, prompt, opening, **self._template))

@@ -6,7 +6,6 @@
 __all__ = ['Seq2SeqLM']
 
 # %% ../../nbs/models/seq2seq.ipynb #eb56d29a
-import inspect
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
@@ -71,35 +70,26 @@ def _attend_in_float64(model: Any) -> None:
             part.config._attn_implementation = "dietcoke64"
 
 # %% ../../nbs/models/seq2seq.ipynb #a96f3fa0
-def _greedy(model: Any, states: Tensor, mask: Tensor, most: int) -> list[list[int]]:
-    config, rows, cache = model.generation_config, list(range(len(mask))), None
-    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-    written = [[config.decoder_start_token_id] for _ in rows]
-    for _ in range(most):
-        last = torch.tensor([written[i][-1:] for i in rows], device=mask.device)
-        out = model(encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=last, **{name: cache})
-        cache = getattr(out, name)
-        for i, token in zip(rows, out.logits[:, -1].argmax(-1).tolist(), strict=True):
-            written[i].append(token)
-        going = [place for place, i in enumerate(rows) if config.eos_token_id not in written[i][1:]]
-        if not going:
-            break
-        if len(going) <= 0.75 * len(rows):  # dropping rows copies the cache
-            cache.batch_select_indices(torch.tensor(going, device=mask.device))
-            rows, states, mask = [rows[place] for place in going], states[going], mask[going]
-    return written
-
-
-_PLAIN = {"decoder_start_token_id", "eos_token_id", "pad_token_id", "_from_model_config", "transformers_version"}
-
-
 @torch.inference_mode()
-def _write(model: Any, prompts: Sequence[list[int]], most: int, beams: int) -> list[list[int]]:
-    states, mask = _encode(model, prompts)
-    if beams == 1 and model.config.model_type == "t5" and model.generation_config.to_diff_dict().keys() <= _PLAIN:
-        return _greedy(model, states, mask, most)
-    inputs = {"encoder_outputs": transformers.modeling_outputs.BaseModelOutput(states), "attention_mask": mask}
-    return list(model.generate(**inputs, max_new_tokens=most, num_beams=beams, do_sample=False).tolist())
+def _write(model: Any, prompts: Sequence[list[int]], most: int, beams: int, end: int) -> list[list[int]]:
+    def quarter_has_ended(ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        return ((ids[:, 1:] == end).any(1).float().mean() >= 0.25).expand(len(ids))
+
+    options = {"max_length": most + 1, "max_new_tokens": None, "num_beams": beams, "do_sample": False}
+    options |= {"use_cache": True, "stopping_criteria": [quarter_has_ended] if beams == 1 else []}
+    (states, mask), rows, written = _encode(model, prompts), list(range(len(prompts))), {}
+    while True:
+        encoded = transformers.modeling_outputs.BaseModelOutput(states)
+        out = model.generate(encoder_outputs=encoded, attention_mask=mask, return_dict_in_generate=True, **options)
+        written.update(zip(rows, out.sequences.tolist(), strict=True))
+        going = [place for place, i in enumerate(rows) if end not in written[i][1:] and len(written[i]) <= most]
+        if beams > 1 or len(going) in (0, len(rows)):
+            return list(written.values())
+        name = "cache" if "cache" in out else "past_key_values"  # renamed within transformers 5
+        out[name].batch_select_indices(torch.tensor(going, device=mask.device))
+        rows, states, mask = [rows[place] for place in going], states[going], mask[going]
+        ids = out.sequences[going]  # given their mask too, `generate` reads only those that the cache lacks
+        options |= {"decoder_input_ids": ids, "decoder_attention_mask": torch.ones_like(ids), name: out[name]}
 
 
 def prompt_text(request: Request) -> str:
@@ -160,7 +150,7 @@ class Seq2SeqLM(Pretrained):
 
         def run(batch: Sequence[int]) -> list[Reply]:
             most = max(requests[i].max_tokens for i in batch)
-            written = _write(self.model, [prompts[i] for i in batch], most, self._beams)
+            written = _write(self.model, [prompts[i] for i in batch], most, self._beams, self._tokenizer.eos_token_id)
             return [read_reply(self._tokenizer, ids, requests[i]) for i, ids in zip(batch, written, strict=True)]
 
         sizes = [self._beams * (len(prompt) + r.max_tokens) for prompt, r in zip(prompts, requests, strict=True)]

@@ -22,10 +22,11 @@ from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 
+from ._captioning import captions_by
 from ..support._calls import active_cache
 from ..support._codec import fingerprint
 from ..support._replies import answer_has_ended, whole_reply
-from ..support._sentences import SENTENCE_END, after_thought, first_line, first_sentence
+from ..support._sentences import after_thought, first_line
 from ..support._templates import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support.protocols import Reply, Request, View
 from ..support.values import DietCokeError, InputError, ModelError, Photo, Question, ReplyError
@@ -432,6 +433,7 @@ class ServerVLM(Served):
     instruction: str = INSTRUCTION
     caption_prompt: str = CAPTION
     object_prompt: str = OBJECT
+    cache_edition = 1  # captions kept under 0 may be a chat model's lead-in
 
     def __post_init__(self) -> None:
         if type(self.samples) is not int or self.samples < 1:
@@ -449,8 +451,14 @@ class ServerVLM(Served):
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view's whole photo."
-        asked = [(v.photo, Request(self._prompts.captioning(v)[0], 48, SENTENCE_END, v.seed)) for v in views]
-        return [first_sentence(reply) for reply in self.respond(asked)]
+
+        def write(which: Sequence[int], max_tokens: int, stop: str) -> list[Reply]:
+            some = [views[i] for i in which]
+            return self.respond(
+                [(v.photo, Request(self._prompts.captioning(v)[0], max_tokens, stop, v.seed)) for v in some]
+            )
+
+        return captions_by(write, len(views), 48)
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
         "The model's own answers."

@@ -9,76 +9,83 @@ __all__ = ['VLM']
 import math
 from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 import transformers
+from PIL import Image
 from torch import Tensor
 
-from ._engine.calls import branch_rows, has_one_grid, last_states, score_rows, trace_ends
+from ._captioning import captions_by
+from ._engine.calls import ONE_GRID, branch_rows, last_states, score_rows, suits_tree, trace_ends
 from ._engine.decoder import Decoder, Row, end_tokens, input_device, resized
 from ._hub import loading
 from .causal import Decoding
 from ..support._codec import fingerprint
 from ..support._replies import ANSWER_TOKENS, answer_has_ended
-from ..support._sentences import SENTENCE_END, closed, first_sentence
+from ..support._sentences import closed
 from ..support._templates import CAPTION, INSTRUCTION, OBJECT, VisionPrompts
 from ..support.protocols import Reply, Request, Trace, View
-from ..support.values import BLANK, Array, ModelError, Photo, Question
+from ..support.values import BLANK, Array, InputError, ModelError, Photo, Question
 
 # %% ../../nbs/models/vlm.ipynb #b5e5d020
-# By checkpoint and precision, and then by photo: its vectors, and the tokens of a prompt with it and "?".
-_Seen = MutableMapping[str, tuple[Tensor, list[int]]]
-_SEEN: WeakValueDictionary[str, Any] = WeakValueDictionary()
-
-
 class _Prompter:
-    def __init__(self, model: Any, processor: Any, seen: _Seen | None, options: dict[str, Any]) -> None:
+    def __init__(self, model: Any, processor: Any, max_pixels: float, options: dict[str, Any]) -> None:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
-        self.seen, self.options = seen, {"enable_thinking": False} | options  # `seen` is None on the plain path
-        if seen is not None and hasattr(images := processor.image_processor, "do_image_splitting"):
-            images.do_image_splitting, images.size = False, images.max_image_size
+        self.max_pixels, self.options = max_pixels, {"enable_thinking": False} | options
         if not processor.chat_template:
             raise ModelError(f"{model.name_or_path} has no chat template; use its instruction-tuned version")
+        self.ending = self.chat("?").rpartition("?")[2]  # the template's words after the user's
+        before, _, after = self.chat("?", reply="§").rpartition("§")
+        self.has_space = before.endswith(" ") and not self.ending[-1:].isspace()
+        ends, tokens = end_tokens(model, self.tokenizer), self.tokenizer.encode(after, add_special_tokens=False)
+        self.end_of_turn: int = next((token for token in tokens if token in ends), self.tokenizer.eos_token_id)
 
-    def chat(self, text: str) -> str:
+    def chat(self, text: str, reply: str = "") -> str:
         turns = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}]
+        if reply:
+            turns.append({"role": "assistant", "content": [{"type": "text", "text": reply}]})
         with loading(self.model.name_or_path):  # which keeps it from warning of options that the template lacks
-            return closed(self.processor.apply_chat_template(turns, add_generation_prompt=True, **self.options))
+            return closed(self.processor.apply_chat_template(turns, add_generation_prompt=not reply, **self.options))
 
-    @cached_property
-    def ending(self) -> str:
-        "The template's words after the user's."
-        return self.chat("?").rpartition("?")[2]
-
-    @cached_property
-    def end_of_turn(self) -> int:
-        "The token with which the model ends a reply."
-        turns = [{"role": role, "content": [{"type": "text", "text": "?"}]} for role in ("user", "assistant")]
-        after = self.processor.apply_chat_template(turns).rpartition("?")[2]
-        ends, tokens = end_tokens(self.model, self.tokenizer), self.tokenizer(after, add_special_tokens=False).input_ids
-        return int(next((token for token in tokens if token in ends), self.tokenizer.eos_token_id))
+    def as_text(self, text: str) -> str:
+        "In a question or a choice, '<image>' is only text."
+        for special in self.tokenizer.all_special_tokens:
+            text = text.replace(special, special[0] + " " + special[1:])
+        return text
 
     def spaced(self, reply: str) -> str:
-        "A reply follows a space, unless the template has just ended a line."
-        return reply.lstrip(" ") if self.ending[-1:].isspace() else reply
+        return reply if self.has_space else reply.lstrip(" ")
 
     def reply_tokens(self, reply: str) -> list[int]:
-        texts = [self.ending, self.ending + self.spaced(reply), self.spaced(reply)]
-        before, whole, alone = self.tokenizer(texts, add_special_tokens=False).input_ids
+        reply = self.as_text(self.spaced(reply))
+        before, whole, alone = self.tokenizer(
+            [self.ending, self.ending + reply, reply], add_special_tokens=False
+        ).input_ids
         return list(whole[len(before) :] if whole[: len(before)] == before else alone)
 
     def inputs(self, photo: Photo, text: str, lead: str = "") -> dict[str, Any]:
         prompt, start, end = self.chat(text) + lead, self.tokenizer.bos_token, self.tokenizer.eos_token
-        fresh = not (start and prompt.startswith(start))
-        inputs = self.processor(text=prompt, images=[photo.image], add_special_tokens=fresh, return_tensors="pt")
+        fresh, image = not (start and prompt.startswith(start)), photo.image
+        if (scale := math.sqrt(self.max_pixels / (image.width * image.height))) < 1:
+            image = image.resize([max(1, int(side * scale)) for side in image.size], Image.Resampling.BICUBIC)
+        inputs = self.processor(text=prompt, images=[image], add_special_tokens=fresh, return_tensors="pt")
         ids = inputs.input_ids[0].tolist()
         appended = ids[-1] == self.tokenizer.eos_token_id and not prompt.endswith(end)
         return resized(inputs.to(input_device(self.model), self.model.dtype), len(ids), len(ids) - appended)
 
 # %% ../../nbs/models/vlm.ipynb #ebf93d14
+# By checkpoint and precision, and then by photo: its vectors, and the tokens of a prompt with it and "?".
+_Seen = MutableMapping[str, tuple[Tensor, list[int]]]
+_SEEN: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+def _photo_id(photo: Photo) -> int:
+    return -1 - int(photo.digest[:14], 16)
+
+
 @torch.no_grad()
 def _encode(prompter: _Prompter, seen: _Seen, photo: Photo) -> tuple[Tensor, list[int]]:
     if photo.digest not in seen:
@@ -92,24 +99,25 @@ def _encode(prompter: _Prompter, seen: _Seen, photo: Photo) -> tuple[Tensor, lis
     return seen[photo.digest]
 
 
-def _row(prompter: _Prompter, photo: Photo, text: str, patches: Sequence[int] | None = None, lead: str = "") -> Row:
-    tokenizer, model, lead = prompter.tokenizer, prompter.model, prompter.spaced(lead)
-    for special in tokenizer.all_special_tokens:  # in a question, "<image>" is only text
-        text = text.replace(special, special[0] + " " + special[1:])
-    if prompter.seen is None:
-        inputs = prompter.inputs(photo, text, lead)
-        return Row(inputs["input_ids"][0].tolist(), inputs=inputs)
-
-    (features, sample), marker = _encode(prompter, prompter.seen, photo), model.config.image_token_id
+def _grid_row(prompter: _Prompter, seen: _Seen, view: View, text: str, lead: str) -> Row:
+    tokenizer, model = prompter.tokenizer, prompter.model
+    (features, sample), marker = _encode(prompter, seen, view.photo), model.config.image_token_id
     start = sample.index(marker)
-    ending = prompter.chat(text).partition(tokenizer.convert_ids_to_tokens(marker))[2]
-    bare = prompter.chat("?").partition(tokenizer.convert_ids_to_tokens(marker))[2]
-    closing = sample[start + len(features) : -len(tokenizer(bare, add_special_tokens=False).input_ids)]
-    before, after = sample[:start], closing + tokenizer(ending + lead, add_special_tokens=False).input_ids
-    kept = list(range(len(features)) if patches is None else patches)
+    mark = tokenizer.convert_ids_to_tokens(marker)  # it stays in front, since SentencePiece would put a space there
+    texts = [mark + prompter.chat(text).partition(mark)[2] + lead, mark + prompter.chat("?").partition(mark)[2]]
+    ending, bare = (ids[1:] for ids in tokenizer(texts, add_special_tokens=False).input_ids)
+    before, after = sample[:start], sample[start + len(features) : -len(bare)] + ending
+    kept = list(range(len(features)) if view.patches is None else view.patches)
     words = model.get_input_embeddings()(torch.tensor(before + after, device=input_device(model)))
     embeds = torch.cat([words[:start], features[kept].to(words), words[start:]])
-    return Row([*before, *(-1 - int(photo.digest[:14], 16) - patch for patch in kept), *after], embeds)
+    return Row([*before, *(_photo_id(view.photo) - patch for patch in kept), *after], embeds)
+
+# %% ../../nbs/models/vlm.ipynb #049b1799
+def _processed_row(prompter: _Prompter, photo: Photo, text: str, lead: str) -> Row:
+    inputs, marker = partial(prompter.inputs, photo, text, lead), getattr(prompter.model.config, "image_token_id", None)
+    ids = inputs()["input_ids"][0].tolist()
+    opening = len(ids) - ids[::-1].index(marker) if ids.count(marker) > 1 else 0
+    return Row([_photo_id(photo) if token == marker else token for token in ids], None, inputs, opening)
 
 # %% ../../nbs/models/vlm.ipynb #8ec0fd9e
 def _trace(decoder: Decoder, rows: Sequence[Row]) -> Iterator[Trace]:
@@ -118,11 +126,115 @@ def _trace(decoder: Decoder, rows: Sequence[Row]) -> Iterator[Trace]:
         side = math.isqrt(len(patches))
         yield Trace(found[0][..., patches], found[1][..., patches], grid=(side, side))
 
-# %% ../../nbs/models/vlm.ipynb #3943fcff
-class VLM(Decoding):
-    "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
+# %% ../../nbs/models/vlm.ipynb #c5c9cd3c
+class _Seeing(Decoding):
+    _auto_class = "AutoModelForImageTextToText"
 
-    _auto_class, _lacks = "AutoModelForImageTextToText", "; it shows no patch relevance, and captions whole photos"
+    def __init__(
+        self, name: str, *, max_pixels: int | None = None, processor_options: Any = None, **options: Any
+    ) -> None:
+        super().__init__(name, **options)
+        if max_pixels is not None and not (type(max_pixels) in (int, float) and max_pixels >= 1):
+            raise InputError(f"max_pixels takes a number of pixels, such as 500000, not {max_pixels!r}")
+        if not isinstance(processor_options, dict | None):
+            raise InputError("processor_options takes a table, such as {do_pan_and_scan = true}")
+        given = {"max_pixels": max_pixels, "processor_options": processor_options}
+        self._own |= {key: value for key, value in given.items() if value}
+
+    def _has_large_photos(self) -> bool:
+        config, splits = self._config, self._own.get("processor_options", {}).get("do_image_splitting")
+        has_grid = config.model_type in ONE_GRID and config.vision_config.model_type != "pixtral" and not splits
+        return not (has_grid and suits_tree(config))
+
+    @cached_property
+    def _prompter(self) -> _Prompter:
+        options, bound = self._own.get("processor_options", {}), 2**20 if self._has_large_photos() else math.inf
+        processor = self._text_parts(transformers.AutoProcessor.from_pretrained, **options)
+        if not self._has_large_photos() and hasattr(images := processor.image_processor, "do_image_splitting"):
+            images.do_image_splitting, images.size = False, images.max_image_size
+        return _Prompter(self.model, processor, self._own.get("max_pixels", bound), self._template)
+
+    @cached_property
+    def _seen(self) -> Any:
+        from cachetools import LRUCache
+
+        checkpoint = {key: value for key, value in self.identity.items() if key not in ("instruction", "prompts")}
+        return _SEEN.setdefault(fingerprint([checkpoint, str(self._device)]), LRUCache(512))
+
+    def _row(self, view: View, text: str, lead: str = "") -> Row:
+        "The prompt for `text` about `view`, and then the `lead` with which the reply must begin."
+        text, lead = self._prompter.as_text(text), self._prompter.spaced(lead)
+        if self._has_large_photos():
+            return _processed_row(self._prompter, view.photo, text, lead)
+        return _grid_row(self._prompter, self._seen, view, text, lead)
+
+    def _write(self, asked: Sequence[tuple[View, str, str]], requests: Sequence[Request]) -> list[Reply]:
+        def row(i: int, opening: str) -> Row:
+            view, text, lead = asked[i]
+            return self._row(view, text, opening + lead)
+
+        return self._replies(row, requests, self._prompter.tokenizer)
+
+# %% ../../nbs/models/vlm.ipynb #752eae3d
+class _Responding(_Seeing):
+    @property
+    def can_trace(self) -> bool:
+        "Whether `trace_patches` works."
+        return not self._has_large_photos()
+
+    @property
+    def cache_edition(self) -> int:
+        "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
+        return 0 if self._config.model_type in ("idefics3", "smolvlm") else 2
+
+    def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]:
+        "A reply to each request, whose prompt is plain text about its photo."
+        return self._write([(View(photo), str(r.prompt), "") for photo, r in asked], [r for _, r in asked])
+
+    def score_replies(self, asked: Sequence[tuple[Photo, str, str]]) -> list[float]:
+        "The log-probability of each (photo, prompt, reply)."
+        rows = {(photo, text): self._row(View(photo), text) for photo, text in {a[:2]: None for a in asked}}
+        targets = [self._prompter.reply_tokens(reply) for *_, reply in asked]
+        return score_rows(self._decoder, [rows[photo, text] for photo, text, _ in asked], targets)
+
+# %% ../../nbs/models/vlm.ipynb #f428d5ee
+def _captions(vlm: "VLM", views: Sequence[View]) -> list[str]:
+    asked = [(view, *vlm._prompts.captioning(view)) for view in views]
+
+    def write(which: Sequence[int], max_tokens: int, stop: str) -> list[Reply]:
+        requests = [Request("", max_tokens, stop, views[i].seed, temperature=0.3) for i in which]
+        replies = vlm._write([asked[i] for i in which], requests)
+        return [Reply(asked[i][2] + reply.text, reply.complete) for i, reply in zip(which, replies, strict=True)]
+
+    return captions_by(write, len(views), 32)
+
+
+def _answers(vlm: "VLM", questions: Sequence[Question]) -> list[str]:
+    answers: dict[int, str] = {}
+    for max_tokens in (ANSWER_TOKENS, 40, 160):
+        waiting = {i: question for i, question in enumerate(questions) if i not in answers}
+        asked = [(q.photo, Request(vlm._prompts.asking(q), max_tokens, "\n")) for q in waiting.values()]
+        for (i, question), reply in zip(waiting.items(), VLM.respond(vlm, asked), strict=True):
+            if reply.complete or (answer_has_ended(reply.text) and not question.choices):
+                answers[i] = reply.text.strip()
+    return [answers.get(i, "") for i in range(len(questions))]
+
+
+def _answer_scores(vlm: "VLM", pairs: Sequence[tuple[Question, str]]) -> list[float]:
+    rows, targets, counts = [], [], []
+    asking = {question: vlm._asking(question) for question in dict.fromkeys(question for question, _ in pairs)}
+    for question, answer in pairs:
+        cased = [answer, answer[:1].upper() + answer[1:]]
+        spellings = dict.fromkeys(f" {text}{stop}" for text in cased for stop in ("", "."))
+        rows += [asking[question]] * len(spellings)
+        targets += [[*vlm._prompter.reply_tokens(text), vlm._prompter.end_of_turn] for text in spellings]
+        counts.append(len(spellings))
+    logp = torch.tensor(score_rows(vlm._decoder, rows, targets))
+    return [part.logsumexp(0).item() for part in logp.split(counts)]
+
+# %% ../../nbs/models/vlm.ipynb #3943fcff
+class VLM(_Responding):
+    "A decoder-only vision-language model, by hub name or folder. The `instruction` follows each question."
 
     def __init__(
         self,
@@ -137,37 +249,8 @@ class VLM(Decoding):
         self._prompts = VisionPrompts(instruction, caption_prompt, object_prompt)
         self._own |= self._prompts.identity()
 
-    @property
-    def can_trace(self) -> bool:
-        "Whether `trace_patches` works."
-        return not self._takes_plain_path()
-
-    @property
-    def cache_edition(self) -> int:
-        "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
-        return int(self._config.model_type not in ("idefics3", "smolvlm"))
-
-    def _takes_plain_path(self) -> bool:
-        return not has_one_grid(self._config)
-
-    @cached_property
-    def _prompter(self) -> _Prompter:
-        from cachetools import LRUCache
-
-        checkpoint = {key: value for key, value in self.identity.items() if key not in ("instruction", "prompts")}
-        seen = _SEEN.setdefault(fingerprint([checkpoint, str(self._device)]), LRUCache(512))
-        processor = self._text_parts(transformers.AutoProcessor.from_pretrained)
-        return _Prompter(self.model, processor, seen if self.can_trace else None, self._template)
-
     def _asking(self, question: Question) -> Row:
-        return _row(self._prompter, question.photo, self._prompts.asking(question))
-
-    def _write(self, asked: Sequence[tuple[View, str, str]], requests: Sequence[Request]) -> list[Reply]:
-        def row(i: int, opening: str) -> Row:
-            view, text, lead = asked[i]
-            return _row(self._prompter, view.photo, text, view.patches, opening + lead)
-
-        return self._replies(row, requests, self._prompter.tokenizer)
+        return self._row(View(question.photo), self._prompts.asking(question))
 
     def trace_patches(self, questions: Sequence[Question]) -> Iterator[Trace]:
         "How each question's tokens attend to its photo's patches."
@@ -178,24 +261,15 @@ class VLM(Decoding):
 
     def caption(self, views: Sequence[View]) -> list[str]:
         "One sentence for each view."
-        asked = [(view, *self._prompts.captioning(view)) for view in views]
-        replies = self._write(asked, [Request("", 32, SENTENCE_END, view.seed, temperature=0.3) for view in views])
-        return [first_sentence(Reply(lead + r.text, r.complete)) for (*_, lead), r in zip(asked, replies, strict=True)]
+        return _captions(self, views)
 
     def answer(self, questions: Sequence[Question]) -> list[str]:
         "The model's own answers. One that runs out of tokens is given more, and is empty if it never ends."
-        answers: dict[int, str] = {}
-        for max_tokens in (ANSWER_TOKENS, 40, 160):
-            waiting = {i: question for i, question in enumerate(questions) if i not in answers}
-            asked = [(q.photo, Request(self._prompts.asking(q), max_tokens, "\n")) for q in waiting.values()]
-            for (i, question), reply in zip(waiting.items(), VLM.respond(self, asked), strict=True):
-                if reply.complete or (answer_has_ended(reply.text) and not question.choices):
-                    answers[i] = reply.text.strip()
-        return [answers.get(i, "") for i in range(len(questions))]
+        return _answers(self, questions)
 
     def answer_blind(self, questions: Sequence[Question]) -> list[str]:
         "Its answers with a blank image in place of each photo."
-        return VLM.answer(self, [replace(question, photo=BLANK) for question in questions])
+        return _answers(self, [replace(question, photo=BLANK) for question in questions])
 
     def suggest(self, questions: Sequence[Question]) -> list[list[str]]:
         "Up to eight short answers to each question, each with another first token."
@@ -204,26 +278,7 @@ class VLM(Decoding):
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
         "The log-probability that the model's whole reply is each answer, with or without a capital and a full stop."
-        rows, targets, counts = [], [], []
-        asking = {question: self._asking(question) for question in dict.fromkeys(question for question, _ in pairs)}
-        for question, answer in pairs:
-            cased = [answer, answer[:1].upper() + answer[1:]]
-            spellings = dict.fromkeys(f" {text}{stop}" for text in cased for stop in ("", "."))
-            rows += [asking[question]] * len(spellings)
-            targets += [[*self._prompter.reply_tokens(text), self._prompter.end_of_turn] for text in spellings]
-            counts.append(len(spellings))
-        logp = torch.tensor(score_rows(self._decoder, rows, targets))
-        return [part.logsumexp(0).item() for part in logp.split(counts)]
-
-    def respond(self, asked: Sequence[tuple[Photo, Request]]) -> list[Reply]:
-        "A reply to each request, whose prompt is plain text about its photo."
-        return self._write([(View(photo), str(r.prompt), "") for photo, r in asked], [r for _, r in asked])
-
-    def score_replies(self, asked: Sequence[tuple[Photo, str, str]]) -> list[float]:
-        "The log-probability of each (photo, prompt, reply)."
-        rows = {(photo, text): _row(self._prompter, photo, text) for photo, text in {a[:2]: None for a in asked}}
-        targets = [self._prompter.reply_tokens(reply) for *_, reply in asked]
-        return score_rows(self._decoder, [rows[photo, text] for photo, text, _ in asked], targets)
+        return _answer_scores(self, pairs)
 
     def embed(self, questions: Sequence[Question]) -> list[Array]:
         "Fused features: the hidden state from which the answer would be written."

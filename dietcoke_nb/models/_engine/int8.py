@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['pack', 'product', 'FrozenLinear', 'PackedLinear', 'can_pack', 'release_memory', 'pack_linears', 'int8_kernel',
-           'int8_is_quick', 'Int8Linear', 'quantise', 'is_quantised']
+           'int8_is_quick', 'Int8Linear', 'quantise']
 
 # %% ../../../nbs/models/engine/int8.ipynb #8d6f9008
 import ctypes
@@ -397,8 +397,3 @@ def quantise(model: Any, folder: Path | None = None) -> Any:
                 tensor.data = tensor.data.float() if tensor.is_floating_point() else tensor.data
     release_memory()
     return model
-
-
-def is_quantised(model: Any) -> bool:
-    "Whether `model` has been through `quantise`."
-    return any(isinstance(module, Int8Linear) for module in model.modules())

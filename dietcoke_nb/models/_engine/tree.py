@@ -6,7 +6,7 @@
 __all__ = ['Path', 'Piece', 'Pass', 'Reading', 'Tracing', 'TreeDecoder']
 
 # %% ../../../nbs/models/engine/tree.ipynb #a2ec137b
-from bisect import bisect
+from bisect import bisect, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -17,26 +17,22 @@ import torch
 import transformers
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import pad, scaled_dot_product_attention
 
-from .decoder import Row, SharingDecoder, pick_layers, precise, to_numpy
+from .decoder import Decoder, Row, Writing, in_common, pick_layers, precise, to_numpy
 from ...support.values import Array, Layers
 
-# %% ../../../nbs/models/engine/tree.ipynb #bf49b39c
+# %% ../../../nbs/models/engine/tree.ipynb #2546f647
 Path = NDArray[np.uint32]
 
-# %% ../../../nbs/models/engine/tree.ipynb #2546f647
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     "The last few tokens of a `path`."
 
     path: Path
     embeds: Tensor  # [token, channel]
-
-    @property
-    def start(self) -> int:
-        "The position of the first of them."
-        return len(self.path) - self.embeds.shape[0]
+    shift: int = 0  # what a photo before them adds to their positions
 
 
 class Pass:
@@ -44,7 +40,7 @@ class Pass:
 
     def __init__(self, pool: Tensor, pieces: Sequence[Piece]) -> None:
         self.pool, self.pieces, self.sizes = pool, pieces, [piece.embeds.shape[0] for piece in pieces]
-        self.positions = np.concatenate([np.arange(piece.start, len(piece.path)) for piece in pieces])
+        self.places = np.concatenate([np.arange(-len(piece.embeds), 0) + len(piece.path) for piece in pieces])
 
     def attend(self, layer: int, query: Tensor, new: Tensor, window: int | None) -> Tensor:
         "[token, head, channel], from a scaled `query` of that shape and the `new` keys and values."
@@ -54,46 +50,77 @@ class Pass:
         "Each piece's final hidden states."
         transformers.AttentionInterface.register("dietcoke", _attention)
         body, embeds = model.get_decoder(), torch.cat([piece.embeds for piece in self.pieces])[None]
+        positions = self.places + np.repeat([piece.shift for piece in self.pieces], self.sizes)
         before, body.config._attn_implementation = body.config._attn_implementation, "dietcoke"
         try:
-            out = body(
-                inputs_embeds=embeds, position_ids=torch.tensor(self.positions)[None], use_cache=False, ours=self
-            )
+            numbered = torch.tensor(positions, device=embeds.device)[None]
+            out = body(inputs_embeds=embeds, position_ids=numbered, use_cache=False, ours=self)
         finally:
             body.config._attn_implementation = before
         return out.last_hidden_state[0].split(self.sizes)
 
 
 def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **options: Any) -> tuple[Any, None]:
-    scaled, new = query[0].transpose(0, 1).float() * options["scaling"], torch.cat([key, value]).float()
-    return options["ours"].attend(module.layer_idx, scaled, new, options.get("sliding_window")).to(query.dtype), None
+    ours = options["ours"]
+    scaled, new = query[0].transpose(0, 1).to(ours.pool) * options["scaling"], torch.cat([key, value]).to(ours.pool)
+    return ours.attend(module.layer_idx, scaled, new, options.get("sliding_window")).to(query)[None], None
+
+# %% ../../../nbs/models/engine/tree.ipynb #0de4f71d
+def _gathering(reading: "Reading", begins: Any) -> list[list[Tensor]]:
+    "For each group of pieces: its tokens, the slots to gather, and which of those each token sees."
+    sizes, groups = np.array(reading.sizes), []
+    for size in set(reading.sizes):
+        alike = (sizes.cumsum() - size)[sizes == size, None] + np.arange(size)  # [piece, token]
+        width = (reading.ends[alike[:, -1]] - begins[alike[:, 0]]).max()
+        for tokens in np.array_split(alike, min(len(alike), 1 + len(alike) * width // 2**15)):  # bounds the copy
+            at = begins[tokens[:, :1]] + np.arange(width)  # [piece, key]
+            slots = reading.paths[np.minimum(at, reading.ends[tokens[:, -1:]] - 1)].astype(int)
+            seen = (begins[tokens, None] <= at[:, None]) & (at[:, None] < reading.ends[tokens, None])
+            groups.append([torch.tensor(part, device=reading.pool.device) for part in (tokens, slots, seen)])
+    return groups
+
+
+def _attend_gathered(query: Tensor, pool: Tensor, groups: list[list[Tensor]]) -> Tensor:
+    "`query` is [token, head of keys, head of its group, channel]."
+    out, heads = torch.empty_like(query), query.shape[2]
+    for tokens, slots, seen in groups:
+        keys, values = pool[:, :, slots].transpose(1, 2)  # [piece, head, key, channel]
+        rows, mask = query[tokens].transpose(1, 2).flatten(2, 3), seen.repeat_interleave(heads, 1)[:, None]
+        found = scaled_dot_product_attention(rows, keys, values, mask, scale=1)
+        out[tokens] = found.unflatten(2, (-1, heads)).transpose(1, 2)
+    return out
 
 # %% ../../../nbs/models/engine/tree.ipynb #f87520af
+def _is_compiled(pool: Tensor) -> bool:
+    return pool.device.type == "cpu" and pool.dtype == torch.float32
+
+
 class Reading(Pass):
-    "A pass that adds its tokens to the pool."
+    "A pass that adds its tokens to the pool. Each token sees the `paths` from its begin to its end."
 
     def __init__(self, pool: Tensor, pieces: Sequence[Piece]) -> None:
         super().__init__(pool, pieces)
         self.paths = np.concatenate([piece.path for piece in pieces])
         self.begins = np.repeat(np.cumsum([0, *(len(piece.path) for piece in pieces[:-1])]), self.sizes)
-        self.ends = self.begins + self.positions + 1
-        self.slots = torch.tensor(self.paths[self.ends - 1].astype(int))
+        self.ends = self.begins + self.places + 1
+        self.slots = torch.tensor(self.paths[self.ends - 1].astype(int), device=pool.device)
+        self.groups: dict[int | None, list[list[Tensor]]] = {}  # by window
 
     def attend(self, layer: int, query: Tensor, new: Tensor, window: int | None) -> Tensor:
+        pool = self.pool[layer].index_copy_(2, self.slots, new)
+        grouped = query.contiguous().unflatten(1, (new.shape[1], -1))
+        begins = np.maximum(self.begins, self.ends - window) if window else self.begins
+        if not _is_compiled(pool):
+            if window not in self.groups:
+                self.groups[window] = _gathering(self, begins)
+            return _attend_gathered(grouped, pool, self.groups[window]).flatten(1, 2)
         from dietcoke_nb.models._engine import loops
 
-        pool = self.pool[layer].index_copy_(2, self.slots, new)
-        grouped = query.contiguous().numpy().reshape(query.shape[0], new.shape[1], -1, query.shape[2])
-        begins, out = np.maximum(self.begins, self.ends - window) if window else self.begins, np.empty_like(grouped)
-        loops.run(loops.attention_loop(*grouped.shape[2:]), grouped, pool.numpy(), self.paths, begins, self.ends, out)
-        return torch.from_numpy(out.reshape(query.shape))
+        out, loop = torch.empty_like(grouped), loops.attention_loop(*grouped.shape[2:])
+        loops.run(loop, grouped.numpy(), pool.numpy(), self.paths, begins, self.ends, out.numpy())
+        return out.flatten(1, 2)
 
 # %% ../../../nbs/models/engine/tree.ipynb #aa33154c
-def _hidden_keys(start: int, stop: int, window: int | None) -> Tensor:
-    behind = torch.arange(start, stop)[:, None] - torch.arange(stop)
-    return (behind < 0) | (behind >= (window or stop))
-
-
 class Tracing(Pass):
     "A pass that keeps each piece's attention `weights` in the `layers`, as [head, token, key]."
 
@@ -103,18 +130,20 @@ class Tracing(Pass):
         self.weights: dict[tuple[Piece, int], Tensor] = {}
 
     def attend(self, layer: int, query: Tensor, new: Tensor, window: int | None) -> Tensor:
-        parts = zip(self.pieces, query.split(self.sizes), new.split(self.sizes, 2), strict=True)
+        parts = zip(self.pieces, precise(query).split(self.sizes), precise(new).split(self.sizes, 2), strict=True)
         return torch.cat([self._attend(piece, layer, q.transpose(0, 1), kv, window) for piece, q, kv in parts])
 
     def _attend(self, piece: Piece, layer: int, query: Tensor, new: Tensor, window: int | None) -> Any:
-        start, (heads, count, channels), groups = piece.start, query.shape, new.shape[1]
-        before = self.pool[layer].index_select(2, torch.tensor(piece.path[:start].astype(int)))
-        keys, values = torch.cat([before, new.detach() if self.apart else new], 2)
+        (heads, count, channels), groups = query.shape, new.shape[1]
+        start, places = len(piece.path) - count, torch.arange(len(piece.path), device=query.device)
+        before = self.pool[layer].index_select(2, torch.tensor(piece.path[:start].astype(int), device=query.device))
+        keys, values = torch.cat([precise(before), new.detach() if self.apart else new], 2)
         own_key, own_value = (new - new.detach()).repeat_interleave(heads // groups, 1)
         scores = (query.reshape(groups, -1, channels) @ keys.mT).view(heads, count, -1)
         if self.apart:
             scores = scores + pad((query * own_key).sum(2).diag_embed(), (start, 0))
-        a = scores.masked_fill(_hidden_keys(start, start + count, window), -torch.inf).softmax(2)
+        behind = places[start:, None] - places
+        a = scores.masked_fill((behind < 0) | (behind >= (window or len(places))), -torch.inf).softmax(2)
         if layer in self.layers:
             self.weights[piece, layer] = a.requires_grad_()
         out = (a.view(groups, -1, start + count) @ values).view(query.shape)
@@ -130,13 +159,11 @@ class Tracing(Pass):
             for piece in self.pieces
         ]
 
-# %% ../../../nbs/models/engine/tree.ipynb #9a56289c
-_PASS, _GUESSES = 384, 6  # tokens in a full pass, and in one that is not much slower than a single token
-
 # %% ../../../nbs/models/engine/tree.ipynb #c5d5f645
 @dataclass(eq=False)
 class _Prompt:
     path: Path
+    shift: int = 0
     state: Any = None  # the final hidden state of its last token
     reply: list[int] = field(default_factory=list)  # the longest that was written to it
 
@@ -145,51 +172,74 @@ def _extended(path: Path, first: int, count: int) -> Path:
     return np.concatenate([path, np.arange(first, first + count, dtype=np.uint32)])
 
 
-def _plan(decoder: "TreeDecoder", rows: Sequence[Row]) -> tuple[list[_Prompt], dict[Piece, _Prompt]]:
-    "Give each row its slots. The pieces are what must be read to fill them."
-    prompts, pieces = [], {}
+def _longest(decoder: "TreeDecoder", ids: tuple[int, ...]) -> tuple[int, _Prompt]:
+    "How many leading `ids` are known, and the prompt that shares them."
+    place = bisect(decoder.order, ids)
+    count, known = max((in_common(known, ids), known) for known in decoder.order[place - 1 : place + 1])
+    return count, decoder.kept[known]
+
+
+def _plan(decoder: "TreeDecoder", rows: Sequence[Row]) -> list[tuple[Row, int, _Prompt]]:
+    "Give each new prompt its slots. For each: its row, how many tokens are known, and from which prompt."
+    new = []
     for row in rows:
-        length = len(row.ids)
-        known, prompt = decoder.prefixes.longest(row.ids)
-        if not (prompt and known == len(prompt.path) == length):
-            known = min(known, length - 1)
-            prompt = _Prompt(
-                _extended(prompt.path[:known] if known else np.empty(0, np.uint32), decoder.used, length - known)
-            )
-            decoder.used += length - known
-            decoder.prefixes.add(row.ids, prompt, length - known)
-            for start in range(known, length, _PASS):
-                pieces[Piece(prompt.path[: start + _PASS], decoder.part(row, slice(start, start + _PASS)))] = prompt
-        prompts.append(prompt)
-    return prompts, pieces
+        if (ids := tuple(row.ids)) not in decoder.kept:
+            known, parent = _longest(decoder, ids)
+            known = min(known, len(ids) - 1) if known >= row.opening else 0
+            decoder.kept[ids] = _Prompt(_extended(parent.path[:known], decoder.used, len(ids) - known))
+            insort(decoder.order, ids)
+            decoder.used += len(ids) - known
+            new.append((row, known, parent))
+    return new
+
+# %% ../../../nbs/models/engine/tree.ipynb #aa39fec1
+def _grow(decoder: "TreeDecoder", slots: int, filled: int) -> None:
+    old = decoder.pool
+    slots = max(slots, decoder.room if old.device.type == "cpu" else min(2 * slots, decoder.room))
+    decoder.pool = old.new_empty(*old.shape[:3], slots, old.shape[4])
+    decoder.pool[:, :, :, :filled] = old[:, :, :, :filled]
+
+
+def _read_opening(decoder: "TreeDecoder", row: Row, first: int) -> int:
+    "Fill the slots from `first` on, and give the shift."
+    decoder.forward(row, 0, row.opening, cache := transformers.DynamicCache())
+    for pool, layer in zip(decoder.pool, cache.layers, strict=True):
+        pool[:, :, first : first + row.opening] = torch.cat([layer.keys, layer.values])
+    return int(getattr(decoder.model.base_model, "rope_deltas", 0))
 
 # %% ../../../nbs/models/engine/tree.ipynb #c1279e45
 @torch.inference_mode()
-def _run(decoder: "TreeDecoder", pieces: Sequence[Piece]) -> list[Tensor]:
-    "Read `pieces`, and give each one's final hidden states."
+def _run(decoder: "TreeDecoder", pieces: Sequence[Piece], kind: str) -> list[Tensor]:
+    "Read `pieces`, count them as tokens of that `kind`, and give each one's final hidden states."
     states: list[Tensor] = []
     size = 0
     for end, piece in enumerate(pieces, 1):
-        size += piece.embeds.shape[0]
-        if size >= _PASS or end == len(pieces):
+        size += len(piece.embeds)
+        if size >= decoder.full_pass or end == len(pieces):
             states += Reading(decoder.pool, pieces[len(states) : end]).run(decoder.model)
+            decoder.tokens[kind] += size
             size = 0
     return states
 
 
 def _read(decoder: "TreeDecoder", rows: Sequence[Row], spare: int) -> list[_Prompt]:
     "Each row's prompt. The `spare` slots from `decoder.used` on are free to write in."
-    prompts, pieces = _plan(decoder, rows)
-    if decoder.used + spare > decoder.pool.shape[3]:
+    filled, new = decoder.used, _plan(decoder, rows)
+    if decoder.used + spare > decoder.room:
         decoder.forget()
-        prompts, pieces = _plan(decoder, rows)
-        (layers, heads, channels), slots = decoder.shape, max(decoder.used + spare, decoder.room)
-        if slots != decoder.pool.shape[3]:  # slots that are never written take no memory
-            decoder.pool = torch.empty(layers, 2, heads, slots, channels, dtype=torch.float32)
-    for prompt, states in zip(pieces.values(), _run(decoder, list(pieces)), strict=True):
+        filled, new = 0, _plan(decoder, rows)
+    if decoder.used + spare > decoder.pool.shape[3]:
+        _grow(decoder, decoder.used + spare, filled)
+    pieces = {}
+    for row, known, parent in new:
+        prompt = decoder.kept[tuple(row.ids)]
+        prompt.shift = _read_opening(decoder, row, int(prompt.path[0])) if known < row.opening else parent.shift
+        for start in range(max(known, row.opening), len(row.ids), decoder.full_pass):
+            tokens = slice(start, start + decoder.full_pass)
+            pieces[Piece(prompt.path[: tokens.stop], decoder.part(row, tokens), prompt.shift)] = prompt
+    for prompt, states in zip(pieces.values(), _run(decoder, list(pieces), "prefilled"), strict=True):
         prompt.state = states[-1].clone()
-        decoder.tokens["prefilled"] += len(states)
-    return prompts
+    return [decoder.kept[tuple(row.ids)] for row in rows]
 
 # %% ../../../nbs/models/engine/tree.ipynb #7479bf17
 def _guess(prompt: Sequence[int], written: list[int], earlier: list[int], count: int) -> list[int]:
@@ -213,40 +263,31 @@ class _Reply:
     guessed: list[int] = field(default_factory=list)
     written: list[int] = field(default_factory=list)
 
-
-class _Batch:
-    def __init__(self, decoder: "TreeDecoder", rows: Sequence[Row], room: int) -> None:
-        self.decoder, self.rows, self.room = decoder, list(range(len(rows))), room
-        self.replies: list[_Reply] = []
-        for i, prompt in enumerate(_read(decoder, rows, room * len(rows))):
-            path = _extended(prompt.path, decoder.used + room * i, room)
-            self.replies.append(_Reply(rows[i], prompt, path, [prompt.state]))
-
-    @torch.inference_mode()
-    def logits(self) -> Any:
-        return self.decoder.model.get_output_embeddings()(torch.stack([self.replies[i].states[0] for i in self.rows]))
-
-    def feed(self, tokens: Tensor, going: list[int]) -> None:
-        self.rows, due = [self.rows[place] for place in going], {}
-        for i, token in zip(self.rows, tokens[going].tolist(), strict=True):
-            reply = self.replies[i]
-            reply.written.append(token)
-            if reply.guessed[:1] == [token]:
-                del reply.guessed[0], reply.states[0]
-            else:
-                due[self._piece(reply)] = reply
-        for reply, states in zip(due.values(), _run(self.decoder, list(due)), strict=True):
-            reply.states = list(states)
-            self.decoder.tokens["decoded"] += len(states)
-
-    def _piece(self, reply: _Reply) -> Piece:
-        prompt, written = reply.prompt, reply.written
-        guess = _guess(reply.row.ids, written, prompt.reply, _GUESSES // len(self.rows) - 1)
-        reply.guessed = guess[: self.room - 1 - len(written)]
+    def piece(self, decoder: "TreeDecoder", count: int) -> Piece:
+        "The token last written, and a guess at the next `count`."
+        prompt, written = self.prompt, self.written
+        end = len(prompt.path) + len(written)
+        self.guessed = _guess(self.row.ids, written, prompt.reply, count)[: len(self.path) - 1 - end]
         if len(written) >= len(prompt.reply):
             prompt.reply = written
-        end = len(prompt.path) + len(written) + len(reply.guessed)
-        return Piece(reply.path[:end], self.decoder.embed([written[-1], *reply.guessed]))
+        return Piece(self.path[: end + len(self.guessed)], decoder.embed([written[-1], *self.guessed]), prompt.shift)
+
+
+def _write(decoder: "TreeDecoder", rows: Sequence[Row], writing: Writing) -> None:
+    room, going = writing.room, {}
+    for i, prompt in enumerate(_read(decoder, rows, room * len(rows))):
+        going[i] = _Reply(rows[i], prompt, _extended(prompt.path, decoder.used + room * i, room), [prompt.state])
+    while going and room:
+        writing.pick(decoder.logits([reply.states[0] for reply in going.values()]), list(going))
+        going, due = {i: reply for i, reply in going.items() if not writing.ended[i] and writing.steps < room}, {}
+        for i, reply in going.items():
+            reply.written.append(writing.written[i][-1])
+            if reply.guessed[:1] == reply.written[-1:]:
+                del reply.guessed[0], reply.states[0]
+            else:
+                due[reply.piece(decoder, 6 // len(going) - 1)] = reply
+        for reply, states in zip(due.values(), _run(decoder, list(due), "decoded"), strict=True):
+            reply.states = list(states)
 
 # %% ../../../nbs/models/engine/tree.ipynb #4d33206c
 def _score(decoder: "TreeDecoder", rows: Sequence[Row], targets: Sequence[Sequence[int]]) -> list[float]:
@@ -258,19 +299,18 @@ def _score(decoder: "TreeDecoder", rows: Sequence[Row], targets: Sequence[Sequen
         for depth, token in enumerate(target):
             asked.setdefault(node, []).append((option, token))
             if (node, token) not in nodes and depth + 1 < len(target):
-                child = nodes[node, token] = _Prompt(_extended(node.path, decoder.used + len(nodes), 1))
-                pieces[Piece(child.path, decoder.embed([token]))] = child
+                child = nodes[node, token] = _Prompt(_extended(node.path, decoder.used + len(nodes), 1), node.shift)
+                pieces[Piece(child.path, decoder.embed([token]), node.shift)] = child
             node = nodes.get((node, token), node)
-    for node, states in zip(pieces.values(), _run(decoder, list(pieces)), strict=True):
+    for node, states in zip(pieces.values(), _run(decoder, list(pieces), "decoded"), strict=True):
         node.state = states[0]
-    decoder.tokens["decoded"] += len(pieces)
 
     scores, order = [0.0] * len(rows), list(asked)
     for some in (order[at : at + 128] for at in range(0, len(order), 128)):
-        logits = decoder.model.get_output_embeddings()(torch.stack([node.state for node in some]))
-        for node, logp in zip(some, precise(logits).log_softmax(-1), strict=True):
-            for option, token in asked[node]:
-                scores[option] += logp[token].item()
+        logp = precise(decoder.logits([node.state for node in some])).log_softmax(-1)
+        places, options, tokens = zip(*((i, *pair) for i, node in enumerate(some) for pair in asked[node]), strict=True)
+        for option, value in zip(options, logp[list(places), list(tokens)].tolist(), strict=True):
+            scores[option] += value
     return scores
 
 # %% ../../../nbs/models/engine/tree.ipynb #07c73e9f
@@ -281,10 +321,10 @@ def _trace(
     pieces = []
     for row, target, prompt in zip(rows, targets, _read(decoder, rows, 0), strict=True):
         embeds = torch.cat([decoder.part(row, slice(-1, None)), decoder.embed(target[:-1])])
-        pieces.append(Piece(_extended(prompt.path, 0, len(target) - 1), embeds))  # tracing writes in no slot
-    tracing = Tracing(decoder.pool, pieces, pick_layers(layers, decoder.shape[0]), apart=True)
-    p = precise(decoder.model.get_output_embeddings()(torch.cat(tracing.run(decoder.model))))
-    tokens = torch.tensor([[token] for target in targets for token in target])
+        pieces.append(Piece(_extended(prompt.path, 0, len(target) - 1), embeds, prompt.shift))  # it writes in no slot
+    tracing = Tracing(decoder.pool, pieces, pick_layers(layers, len(decoder.pool)), apart=True)
+    p = precise(decoder.logits([state for states in tracing.run(decoder.model) for state in states]))
+    tokens = torch.tensor([[token] for target in targets for token in target], device=p.device)
     decoder.tokens["decoded"] += len(tokens)
     found = tracing.gradients((p if logit else p.softmax(-1)).gather(1, tokens).sum())
     return [to_numpy(both[..., : len(row.ids)]) for both, row in zip(found, rows, strict=True)]
@@ -292,45 +332,57 @@ def _trace(
 
 @torch.enable_grad()
 def _trace_ends(decoder: "TreeDecoder", rows: Sequence[Row], starts: Sequence[int]) -> list[Array]:
-    "The same for the upper layers, the tokens from `starts` on, and the log-probability of the likeliest next one."
     openings = [Row(row.ids[:start], decoder.part(row, slice(start))) for row, start in zip(rows, starts, strict=True)]
     pieces = []
     for row, start, prompt in zip(rows, starts, _read(decoder, openings, 0), strict=True):
         pieces.append(Piece(_extended(prompt.path, 0, len(row.ids) - start), decoder.part(row, slice(start, None))))
-    tracing = Tracing(decoder.pool, pieces, pick_layers("upper", decoder.shape[0]), apart=False)
+    tracing = Tracing(decoder.pool, pieces, pick_layers("upper", len(decoder.pool)), apart=False)
     decoder.tokens["prefilled"] += sum(tracing.sizes)
-    logits = decoder.model.get_output_embeddings()(torch.stack([states[-1] for states in tracing.run(decoder.model)]))
+    logits = decoder.logits([states[-1] for states in tracing.run(decoder.model)])
     return list(map(to_numpy, tracing.gradients(precise(logits).log_softmax(-1).max(-1).values.sum())))
 
 # %% ../../../nbs/models/engine/tree.ipynb #b1c6f08e
-class TreeDecoder(SharingDecoder):
-    "A decoder for the CPU, for the models that `suits_tree` accepts."
+class TreeDecoder(Decoder):
+    "A decoder for the models that `suits_tree` accepts."
 
     def __init__(self, model: Any, budget: int) -> None:
-        super().__init__(model, budget, torch.float32)
-        self.pool, self.used = torch.empty(0, 0, 0, 0, 0), 0
+        super().__init__(model, budget)
+        config = model.config.get_text_config()
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self.pool = self.embed([0]).new_empty(config.num_hidden_layers, 2, heads, 0, channels)
+        self.room = budget // (2 * config.num_hidden_layers * heads * channels * self.pool.itemsize)  # in slots
+        self.full_pass = 384 if self.device.type == "cpu" else 8192  # in tokens
+        self.divisor = getattr(config, "logits_scaling", None)  # Granite's
+        self.forget()
 
     def forget(self) -> None:
-        super().forget()
-        self.used = 0
+        self.kept, self.used = {(): _Prompt(np.empty(0, np.uint32))}, 0
+        self.order = list(self.kept)
+        if self.device.type != "cpu":
+            self.pool = self.pool[:, :, :, :0].clone()
+
+    def part(self, row: Row, tokens: slice) -> Any:
+        return self.embed(row.ids[tokens]) if row.embeds is None else row.embeds[tokens]
+
+    def logits(self, states: list[Tensor]) -> Any:
+        logits = self.model.get_output_embeddings()(torch.stack(states))
+        return logits / self.divisor if self.divisor else logits
 
     def batch_size(self, rows: Sequence[Row], extras: Sequence[int], traced: bool) -> int:
         sizes, seen = [], set()
-        for row, extra in zip(rows, extras, strict=True):
+        for ids, extra in zip((tuple(row.ids) for row in rows), extras, strict=True):
             if traced:  # the graph holds a copy of the keys and values, and much more for each traced token
-                sizes.append(2 * len(row.ids) + 32 * extra)
+                sizes.append(2 * len(ids) + 32 * extra)
             else:
-                known = len(row.ids) if tuple(row.ids) in seen else self.prefixes.longest(row.ids)[0]
-                sizes.append(len(row.ids) - known + extra)
-            seen.add(tuple(row.ids))
+                sizes.append(extra if ids in seen else extra + len(ids) - _longest(self, ids)[0])
+            seen.add(ids)
         return bisect(list(accumulate(sizes)), self.room)
 
-    def start(self, rows: Sequence[Row], room: int) -> _Batch:
-        return _Batch(self, rows, room)
+    def next_logits(self, rows: Sequence[Row]) -> Any:
+        return self.logits([prompt.state for prompt in _read(self, rows, 0)])
 
     def states(self, rows: Sequence[Row]) -> Tensor:
         return torch.stack([prompt.state for prompt in _read(self, rows, 0)])
 
-    score = _score
-    trace = _trace
-    trace_ends = _trace_ends
+    write, score, trace, trace_ends = _write, _score, _trace, _trace_ends
