@@ -17,6 +17,7 @@ from dietcoke_nb.data.datasets import read_questions
 from dietcoke_nb.data.gold import read_gold
 from dietcoke_nb.data.photos import Finder
 from dietcoke_nb.data.precomputed import Img2LLMFiles, RegionsFile
+from dietcoke_nb.support.values import Photo
 
 ROWS = [["007", r"pics\café.png", "Hot, or “cold”?"], ["8", "b.png", 'Is it 5" long; or not?']]
 HEADER = ["id", "image", "question"]
@@ -168,6 +169,37 @@ def test_photos_are_found_but_never_guessed(tmp_path):
     for name, message in [("1.jpg", "could be"), ("a/2.jpg", "no such photo"), ("2.png", "no such photo")]:
         with pytest.raises(InputError, match=message):
             find(name)
+
+
+def test_a_missing_photo_is_not_replaced_by_its_namesake(tmp_path):
+    for name in ("IMG_1.png", "2019/IMG_2.png", "202301011200.jpg"):
+        (path := tmp_path / "photos" / name).parent.mkdir(exist_ok=True)
+        path.touch()
+    find = Finder(tmp_path / "photos").find
+    for name in ("2023/IMG_1.png", "old/2019/IMG_2.png", "2023/202301011200.jpg", f"{tmp_path}/photos/2023/IMG_1.png"):
+        with pytest.raises(InputError, match=r"no such photo .*, only"):
+            find(name)
+    assert find("photos/IMG_1.png").endswith("photos/IMG_1.png") and "2019" in find(r"C:\Pictures\2019\IMG_2.png")
+    with pytest.warns(UserWarning, match="no folder C:/Pictures"):
+        assert find(r"C:\Pictures\img_1.png").endswith("IMG_1.png")
+
+
+def test_regions_belong_to_their_own_photo(tmp_path):
+    regions = {f"{year}/1.png": [{"box": [0, 0, 9, 9], "label": year}] for year in ("2019", "2023")}
+    (tmp_path / "r.json").write_text(json.dumps(regions))
+    detect = RegionsFile(tmp_path / "r.json").detect
+    assert detect([Photo(noise(0), "1.png", path="/photos/2019/1.png")])[0][0].label == "2019"
+    with pytest.raises(InputError, match="could be"):
+        detect([Photo(noise(0), "1.png")])
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["image", "question"], ["a.png", "Why?"], [None, "How?"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "q.xlsx")
+    assert [item.image for item in read_questions(tmp_path / "q.xlsx").items] == ["a.png", "a.png"]
 
 
 @pytest.mark.parametrize(

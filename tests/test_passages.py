@@ -1,165 +1,325 @@
-"""Reading and indexing the user's documents."""
+"""Reading documents as people keep them."""
 
+import base64
+import io
+import json
 import re
+import zipfile
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 from fakes import noise
 from fpdf import FPDF
 from hypothesis import given
 from hypothesis import strategies as st
-from test_documents import BUS, TRAIN, YEAR, reading
+from PIL import Image, ImageDraw
 
-import dietcoke_nb as dc
-from dietcoke_nb.data import _index
 from dietcoke_nb.data._index import Documents
-from dietcoke_nb.data._passages import markdown_blocks, prose_passages, text_blocks
-from dietcoke_nb.support.values import BLANK
+from dietcoke_nb.data._pages import in_order, lines_of
+from dietcoke_nb.data._readers import passages_of
+from dietcoke_nb.support.values import BLANK, Region
 
+CASES = Path(__file__).parent / "cases/documents"
+BUS, TRAIN = "The bus joined the fleet in 1969. It came from Varna.", "The train joined the fleet in 1997. It is green."
 LAYOUTS = {
-    "headings.md": "# Fleet\n\n## Train\nIt joined in 1997.\n\n## Bus\nIt came from Varna. It joined in 1969.\n",
+    "headings.md": "# Fleet\n\n## Train\nIt joined in 1997.\n\n## Bus\nIt came from Varna.\nIt joined in 1969.\n",
     "list.md": f"- {TRAIN}\n- {BUS}\n",
-    "fields.md": "## Train\n- Year: 1997\n\n## Bus\n\n- Town: Varna\n- Year: 1969\n",
-    "table.md": "| name | year |\n|---|---|\n| Train | 1997 |\n| Bus | 1969 |\n",
-    "paragraphs.txt": f"{TRAIN}\r\n\r\nThe bus joined the\r\nfleet in 1969. It came from Varna.\r\n",
+    "fields.md": "## Train\n- Year: 1997\n\n## Bus\n\n- **Town:** Varna\n- **Year:** 1969\n",
+    "table.md": "| name | year | year |\n|---|---|---|\n| Train | 1997 | |\n| Bus | 1969 | 1970 |\n",
+    "paragraphs.txt": f"{TRAIN}\r\n\r\nThe bus came from\r\nVarna.\r\nIt joined the\r\nfleet in 1969.\r\n",
     "lines.txt": f"{TRAIN}\n{BUS}\n",
     "titles.txt": "TRAIN\nIt joined in 1997.\nBUS\nIt joined in 1969.\n",
+    "subtitles.txt": "Our fleet\n\nBus\n\nIt joined in 1969.\n\nTrain\n\nIt joined in 1997.\n",
+    "numbered.txt": "1. Train\n\nIt joined in 1997.\n\n2. Bus\n\nIts history:\nIt joined in 1969.\n",
+    "bold.md": "**Train**\n\nIt joined in 1997.\n\n**Bus**\n\nIt joined in 1969.\n",
+    "unmarked.md": f"{TRAIN}\n\nSeaside bus\n\nIt joined our fleet in the summer of 1969.\n",
     "records.txt": "Name: Train\nYear: 1997\n\nName: Bus\nYear: 1969\n",
+    "pasted.txt": "Name\tTown\tYear\nTrain\tRuse\t1997\nBus\tVarna\t1969\n",
+    "fields.txt": "Name:\tTrain\nYear:\t1997\n\nName:\tBus\nYear:\t1969\n",
     "rows.csv": 'Our fleet;;\nname;year;note\nTrain;1997;"two\nlines"\nBus;1969;red\n',
+    "no header.csv": "Train,1997\nBus,1969\n",
+    "one column.csv": f"{BUS}\n{TRAIN}\n",
     "strings.jsonl": f'"The \\"Arrow\\", a train, is green."\n"{BUS}"\n',
     "string.jsonl": f'"{BUS}"\n',
-    "rows.jsonl": '{"name": "Train", "year": 1997}\n{"name": "Bus", "year": 1969}\n',
+    "rows.jsonl": '{"name": "Train", "year": 1997}\n{"name": "Bus", "dates": {"joined": [1969]}}\n',
 }
 
 
+def passages(path):
+    return list(passages_of(path, None, lambda photo: []))
+
+
+def said(path):
+    return [list(passage.sentences) for passage in passages(path)]
+
+
+def written(folder, name, text):
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def new_pdf():
+    (pdf := FPDF()).set_font("helvetica", size=12)
+    return pdf
+
+
 def write_pdf(path, *pages):
-    pdf = FPDF()
-    pdf.set_font("helvetica", size=12)
+    pdf = new_pdf()
     for page in pages:
         pdf.add_page()
-        pdf.multi_cell(80, 6, page) if page else pdf.image(noise(0))
+        pdf.multi_cell(80, 6, page) if isinstance(page, str) else pdf.image(page, 0, 0, pdf.w, pdf.h)
     pdf.output(path)
     return path
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_every_layout_gives_the_answer_and_cites_it_verbatim(name, tmp_path):
-    (path := tmp_path / name).write_bytes(LAYOUTS[name].encode())
-    result = reading(tmp_path).ask(noise(0), YEAR)
-    [source] = result.sources
-    assert (result.answer, source.file, result.unsure) == ("1969", str(path), False)
-    assert source.text in path.read_text() and "1969" in source.sentence and "1997" not in source.text
-    assert path.read_text().splitlines()[int(source.place.split()[1]) - 1] == source.text.splitlines()[0]
-    assert dc.Result.from_json(result.to_json()).sources == result.sources
-    for view in (repr(result), result._repr_html_()):
-        assert "quoted from a document" in view and name in view and "1969" in view.partition("Source")[2]
+def test_every_layout_keeps_its_entries_apart_and_each_sentences_line(name, tmp_path):
+    [bus] = Documents([path := written(tmp_path, name, LAYOUTS[name])]).search({"bus": 1}, BLANK, 5)
+    assert bus.text in path.read_text() and "1997" not in repr(bus.sentences) and "*" not in repr(bus.sentences)
+    lines, places = path.read_text().splitlines(), bus.places or [bus.place] * len(bus.sentences)
+    assert lines[int(bus.place.split()[1]) - 1] == bus.text.splitlines()[0]
+    [(sentence, place)] = [pair for pair in zip(bus.sentences, places, strict=True) if "1969" in pair[0]]
+    assert ("joined" if "joined" in sentence else "1969") in lines[int(place.split()[1]) - 1]
 
 
-def test_a_pdf_and_a_workbook(tmp_path):
-    result = reading(write_pdf(tmp_path / "a.pdf", "Our fleet", f"{TRAIN}\n\n{BUS}")).ask(noise(0), YEAR)
-    assert (result.answer, result.sources[0].place, result.sources[0].text.split()) == ("1969", "page 2", BUS.split())
-    book = openpyxl.Workbook()
-    for sheet, row in [(book.active, ["Train", 1997]), (book.create_sheet(), ["Bus", 1969])]:
-        sheet.append(["name", "year"])
-        sheet.append(row)
-    book.save(tmp_path / "a.xlsx")
-    assert reading(tmp_path / "a.xlsx").ask(noise(0), YEAR).sources[0].place == "sheet 2, row 2"
+JOINED = ["The bus joined the fleet in 1969."]
+RIGHT = {
+    "two-columns.pdf": [
+        ["The train joined the fleet in 1997 and is still running."],
+        ["The bus joined the fleet in 1969 and is now retired."],
+    ],
+    "rotated.pdf": [JOINED],
+    "encrypted-no-password.pdf": [JOINED],
+    "form.pdf": [["This bus joined the fleet in the year: 1969"]],
+    "table.pdf": [
+        ["These are the vehicles that stand in our main hall today."],
+        ["Vehicle: Train", "Year: 1997"],
+        ["Vehicle: Bus", "Year: 1969"],
+    ],
+    "short-lines.txt": [["Bus joined in 1969"], ["Train joined in 1997"]],
+    "front-matter.md": [["title: Bus", "year: 1969"], ["This bus is red, and it stands in the main hall."]],
+    "two-lists.json": [["vehicle: Train", "joined: 1997"], ["vehicle: Bus", "joined: 1969"]],
+    "merged-cells.xlsx": [
+        ["Vehicle: Bus", "Event: repainted", "Year: recently"],
+        ["Vehicle: Bus", "Event: joined", "Year: 1969"],
+    ],
+    "two-row-header.xlsx": [["Vehicle: Bus", "Dates Built: 1950", "Dates Joined: 1969"]],
+    "title-row.xlsx": [["Vehicle: Bus", "Town: Varna", "Year: 1969"]],
+    "unnamed-column.xlsx": [["Vehicle: Bus", "Year: 1969", "red"]],
+    "semicolons.csv": [["Vehicle: Bus", "Price, EUR: 1250,50"]],
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_the_cases_read_right(name):
+    assert said(CASES / name) == RIGHT[name]
+
+
+@pytest.mark.parametrize("name", ["catalogue.docx", "catalogue.html"])
+def test_word_and_html_give_markdowns_passages(name):
+    ours, markdown = passages(CASES / name), passages(CASES / "catalogue.md")
+    assert [(p.text, p.sentences) for p in ours] == [(p.text, p.sentences) for p in markdown]
+    assert len(ours) == 9 and "Its accession number is TM-1984.12a." in ours[0].sentences
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
+    ("text", "right"),
     [
-        ("a.csv", "file,kind,year\nphotos\\IMG 1.JPG,bus,1903\nmy 1.jpg,bus,1911\n1.jpg,bus,1922\n"),
-        ("a.csv", "photo,year\nimg 1,1903\nimg 11,1911\n"),
-        ("a.txt", "img 11.jpg: the bus of 1911\nIMG 1.jpg: bought in 1903\n"),
-        ("a.md", "## 2.jpg\nA bus of 1911.\n\n## img 1.jpg\nBought in 1903.\n"),
+        ("Updated,May\nVehicle,Town,Year\nBus,Varna,1969\n", ["Vehicle: Bus", "Town: Varna", "Year: 1969"]),
+        ("Our fleet, May\n\nVehicle;Price, EUR\nBus;1250,50\n", ["Vehicle: Bus", "Price, EUR: 1250,50"]),
+        ("Vehicle, Note\nBus, red; old\n", ["Vehicle: Bus", "Note: red; old"]),
+        ("Vehicle,Note,Note\nBus,red,old\n", ["Vehicle: Bus", "Note: red", "Note: old"]),
+        ("Vehicle,2019,2020\n\nBus,12,15\n", ["Vehicle: Bus", "2019: 12", "2020: 15"]),
+        ("Vehicle,Price,Town\nTram,900,Ruse\nBus,1,250,Varna\n", ["Bus", "1", "250", "Varna"]),
     ],
 )
-def test_a_passage_that_names_a_photo_belongs_to_it(name, text, tmp_path):
-    (tmp_path / name).write_text(text)
-    vqa = reading(tmp_path)
-    assert vqa.ask(dc.load_photo(noise(0), "img 1.jpg"), YEAR).answer == "1903"
-    assert not vqa.ask(dc.load_photo(noise(0), "another.jpg"), YEAR).sources
+def test_a_value_stands_under_its_own_heading_or_none(text, right, tmp_path):
+    assert said(written(tmp_path, "a.csv", text))[-1] == right
 
 
-def test_what_is_skipped_is_named_with_its_cause_every_time(tmp_path):
-    (folder := tmp_path / "docs").mkdir()
-    for name, content in [("a.txt", BUS), ("b.docx", "x"), ("c.pdf", "x"), ("d.txt", " "), (".hidden", "x")]:
-        (folder / name).write_text(content)
-    write_pdf(folder / "scan.pdf", "")
-    write_pdf(folder / "half.pdf", TRAIN, "")
-    for _ in range(2):
-        with pytest.warns(UserWarning) as said:
-            assert len(Documents([folder], cache=tmp_path)) == 2
-        notes = "\n".join(str(warning.message) for warning in said)
-        for words in ["b.docx: only text", "c.pdf: it is damaged", "d.txt: it has no", "scan.pdf: .*OCR", "page 2"]:
-            assert re.search(words, notes)
-        assert "hidden" not in notes
+def test_a_workbook_gives_every_sheet_with_its_name_and_comments(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, row in [(book.active, ["Arrow", 1997]), (book.create_sheet("Buses"), ["Gull", 1969])]:
+        sheet.append(["name", "year"])
+        sheet.append(row)
+    book.copy_worksheet(sheet).sheet_state = "hidden"
+    sheet["B2"].comment = openpyxl.comments.Comment("From Varna", "")
+    book.save(tmp_path / "a.xlsx")
+    with pytest.warns(UserWarning, match="'Buses Copy' .* is hidden"):
+        [bus] = Documents([tmp_path / "a.xlsx"]).search({"buses": 1}, BLANK, 5)
+    assert (bus.place, bus.sentences) == ("sheet 2, row 2", ("name: Gull", "year: 1969", "(comment): From Varna"))
 
 
-def test_bad_documents_give_one_line(cli, tmp_path, monkeypatch):
-    (tmp_path / "big.txt").write_text(f"{BUS}\n" * 9)
-    (tmp_path / "empty").mkdir()
-    write_pdf(tmp_path / "scan.pdf", "")
-    monkeypatch.setattr(_index, "MAX_PASSAGES", 8)
-    for name, cause in [
-        ("lost", "no such file"),
-        ("empty", "no document"),
-        ("scan.pdf", "a scan"),
-        ("big.txt", "limit of 8"),
+def test_html_as_it_is_written(tmp_path):
+    page = """<meta charset="windows-1252"><title>Our café</title><script>var bus</script>
+    <table><tr><td><h2>Tram</h2><table><tr><th>Town<td>Ruse<tr><th>Mark<td>a_b | 2*3*4 &lt;b&gt;</table><td></table>
+    <h2>Train</h2><dl><dt>Town<dd>Vidin<dt>Year:<dd>1997</dl><h2>Others</h2>
+    <table><tr><td>Vehicle<td>Event<td>Year<tr><td rowspan=2>Bus<td>built<td>1950<tr><td>joined<td>1969"""
+    tram, train, _, bus = passages(written(tmp_path, "a.html", page.encode("cp1252")))
+    assert (tram.title, tram.sentences) == ("Our café, Tram", ("Town: Ruse", "Mark: a_b | 2*3*4 <b>"))
+    assert train.sentences == ("Town: Vidin", "Year: 1997")
+    assert bus.sentences == ("Vehicle: Bus", "Event: joined", "Year: 1969")
+
+
+def test_a_picture_inside_a_document_is_its_entrys(tmp_path):
+    noise(0).save(png := io.BytesIO(), "PNG")
+    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    written(tmp_path, "a.html", f'<h1>Bus</h1><p><img src="{source}"></p><p>{BUS}</p><h1>Train</h1><p>{TRAIN}</p>')
+    pd.DataFrame({"picture": [{"bytes": png.getvalue(), "path": None}], "name": ["Bus"]}).to_parquet(
+        tmp_path / "b.parquet"
+    )
+    documents = Documents([tmp_path])
+    assert [p.sentences[0] for p in documents.pictured()] == [JOINED[0], "name: Bus"]
+    for passage in documents.pictured():
+        assert documents.picture(passage.pictures[0]).image == noise(0) and len(passage.text) < 80
+
+
+def test_a_word_files_footer_is_read(tmp_path):
+    with zipfile.ZipFile(path := written(tmp_path, "a.docx", (CASES / "catalogue.docx").read_bytes()), "a") as archive:
+        archive.writestr("word/footer1.xml", "<w:ftr><w:p><w:t>Potts &amp; </w:t><w:t>Sons</w:t></w:p></w:ftr>")
+    assert said(path)[-1] == ["Potts & Sons"]
+
+
+def test_a_pdfs_sentences_cross_lines_and_pages(tmp_path):
+    pages = [
+        "Our fleet",
+        f"{TRAIN}\n\nThe bus is a single deck omni-\nbus, and it joined",
+        "the fleet in 1969. It is red.",
+    ]
+    _, bus = passages(write_pdf(tmp_path / "a.pdf", *pages))
+    assert bus.sentences == ("The bus is a single deck omnibus, and it joined the fleet in 1969.", "It is red.")
+    assert (bus.title, bus.places) == ("Our fleet", ("page 2", "page 3"))
+
+
+def test_a_running_head_takes_no_entrys_title(tmp_path):
+    texts = [TRAIN, "Bus\nIt joined in", "the year 1969."]
+    pages = [f"Our fleet\n\n{text}\n\nPage {n}" for n, text in enumerate(texts, 1)]
+    _, bus = passages(write_pdf(tmp_path / "a.pdf", *pages))
+    assert (bus.title, bus.sentences) == ("Bus", ("It joined in the year 1969.",))
+
+
+def test_a_scanned_table_is_read_by_rows():
+    rows = [["Vehicle", "Note"], ["Bus", "It came here from Varna"], ["Train", "It came here from Ruse"]]
+    cells = [Region((90 * x, 20 * y, 90 * x + 60, 20 * y + 10), rows[y][x]) for x in (0, 1) for y in (0, 1, 2)]
+    assert lines_of(in_order(cells)) == ["\t".join(row) for row in rows]
+
+
+@pytest.mark.slow
+def test_a_scan_and_a_label_are_read_by_the_real_reader(tmp_path):
+    page = Image.new("RGB", (840, 1188), "white")
+    for left, text in [
+        (40, "The train joined the fleet\nin the year 1997."),
+        (440, "The bus joined the fleet\nin the year 1969."),
     ]:
-        status, out, err = cli("ask", "sample:coffee", "Why?", "--documents", tmp_path / name)
-        assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
-    monkeypatch.setattr(_index, "MAX_TEXT_BYTES", 10)
-    assert "the limit is" in cli("ask", "sample:coffee", "Why?", "--documents", tmp_path / "big.txt")[2]
-
-
-def test_the_index_is_kept_follows_edits_and_survives_damage(tmp_path, monkeypatch):
-    (path := tmp_path / "a.txt").write_text(BUS)
-    builds, build = [], _index._build
-    monkeypatch.setattr(_index, "_build", lambda *args: builds.append(1) or build(*args))
-    first, second = (Documents([path], cache=tmp_path / "cache") for _ in range(2))
-    assert len(builds) == 1 and first.search({"bus": 1}, BLANK, 5) == second.search({"bus": 1}, BLANK, 5) != []
-    for file in sorted(tmp_path.glob("cache/*/*/*")):
-        file.write_bytes(file.read_bytes()[:9])
-        assert Documents([path], cache=tmp_path / "cache").search({"bus": 1}, BLANK, 5) == first.search(
-            {"bus": 1}, BLANK, 5
-        )
-    vqa = reading(path)
-    path.write_text(BUS.replace("1969", "1970"))
-    assert vqa.ask(noise(0), YEAR).answer == "1970"
-
-
-def test_a_document_in_another_encoding_is_refused_until_it_is_named(tmp_path):
-    (folder := tmp_path / "docs").mkdir()
-    (folder / "a.txt").write_text(TRAIN)
-    (folder / "b.txt").write_bytes("The bus came from Варна.".encode("cp1251"))
-    with pytest.raises(dc.InputError, match=r"b\.txt: .*--encoding"):
-        Documents([folder], cache=tmp_path)
-    assert "Варна" in Documents([folder], "cp1251", tmp_path).search({"bus": 1}, BLANK, 1)[0].text
-
-
-def test_an_index_made_by_older_readers_is_rebuilt(tmp_path, monkeypatch):
-    (path := tmp_path / "a.txt").write_text("The bus stops at the café.", encoding="utf-8")
-    with monkeypatch.context() as older:
-        older.setattr(_index, "_READERS_VERSION", 1)
-        older.setattr("dietcoke_nb.data._passages.read_text", lambda path, _: path.read_text("cp1252"))
-        assert "cafÃ©" in Documents([path], cache=tmp_path).search({"bus": 1}, BLANK, 1)[0].text
-    assert "café" in Documents([path], cache=tmp_path).search({"bus": 1}, BLANK, 1)[0].text
-
-
-@given(
-    st.lists(st.sampled_from(["# A", "Bus", "- one", "", "| a | b |", "|-|-|", BUS, "x: 1", "```", "> q", "w " * 700]))
-)
-def test_every_passage_is_a_slice_of_its_file(lines):
-    lines = [line + "\n" for line in lines]
-    for blocks in (text_blocks, markdown_blocks):
-        passages = list(prose_passages("a", lines, blocks(lines)))
-        assert all(passage.text in "".join(lines) for passage in passages)
-        assert sum(passage.text.count("Varna") for passage in passages) >= (f"{BUS}\n" in lines)
+        ImageDraw.Draw(page).text((left, 60), text, fill="black", font_size=26, spacing=8)
+    page.crop((400, 0, 840, 200)).save(tmp_path / "label.png")
+    write_pdf(tmp_path / "scan.pdf", page)
+    found = Documents([tmp_path]).search({"bus": 1}, BLANK, 5)
+    assert [(p.place, p.sentences) for p in found] == [("page 1", ("The bus joined the fleet in the year 1969.",))] * 2
 
 
 def test_the_catalogue_splits_into_its_entries():
-    documents = Documents([Path(__file__).parent / "cases/catalogue/documents"])
+    documents = Documents([CASES.parent / "catalogue/documents"])
     assert len(documents) == 20 and documents.search({"buses": 1, "bus": 1}, BLANK, 1)[0].title == "Vehicles, Bus"
+
+
+def numbered(text):
+    """`text` with a word of its own for each @, and those words."""
+    first, *rest = text.split("@")
+    words = [f"Q{n}x" for n in range(len(rest))]
+    return first + "".join(word + part for word, part in zip(words, rest, strict=True)), words
+
+
+def assert_no_word_is_lost(folder, name, template):
+    text, words = numbered(template)
+    path = written(folder, name, text)
+    found = passages(write_pdf(path, text.expandtabs(16)) if name.endswith("pdf") else path)
+    assert set(words) <= set(re.findall(r"Q\d+x", " ".join(f"{p.title} {' '.join(p.sentences)}" for p in found)))
+    assert all(len(p.places) in (0, len(p.sentences)) for p in found)
+    return found, text
+
+
+LINES = [
+    "",
+    "",
+    "# @",
+    "### @ @",
+    "**@**",
+    "@:",
+    "@",
+    "@ 1969",
+    "- @",
+    "  - @: @",
+    "1. @",
+    "> @",
+    "===",
+    "---",
+    "```",
+    "title: @",
+]
+LINES += [
+    "| @ | @ |",
+    "| @ | @ | @ |",
+    "|-|-|",
+    "| @ | |",
+    "@\t@",
+    "@\t@\t7",
+    "![@](a.png)",
+    "[^@]: @",
+    "*@* <@>",
+    "    @",
+]
+LINES += ["@ joined the fleet in the year of @.", "@ w " * 200]
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.txt", "a.pdf"])
+@given(st.lists(st.sampled_from(LINES), min_size=1), st.sampled_from(["", "---\ntitle: @\n@: @\n---\n"]))
+def test_every_word_of_a_text_is_in_a_passage(tmp_path_factory, name, lines, front):
+    found, text = assert_no_word_is_lost(tmp_path_factory.getbasetemp(), name, front + "\n".join(lines))
+    assert name == "a.pdf" or all(passage.text in text for passage in found)
+
+
+TAGS = ["<h1>@</h1>", "<h3>@</h3>", "<p>@ @.", "<ul><li>@", "<table>", "</table>", "<tr>", "<td>@", "<th>@", "<br>@"]
+TAGS += [
+    "<td rowspan=2>@",
+    "<td colspan=2>@",
+    "<caption>@",
+    "<pre>@\n@</pre>",
+    "<dl><dt>@<dd>@</dl>",
+    "<a href=x>@</a>",
+]
+
+
+@given(st.lists(st.sampled_from(TAGS)))
+def test_every_word_of_a_page_is_in_a_passage(tmp_path_factory, tags):
+    assert_no_word_is_lost(tmp_path_factory.getbasetemp(), "a.html", "<title>@</title>" + "".join(tags))
+
+
+@given(st.lists(st.lists(st.sampled_from(["@", "@ @", "", "1969"]), max_size=4), max_size=6), st.sampled_from(",;\t"))
+def test_every_word_of_a_table_is_in_a_passage(tmp_path_factory, rows, separator):
+    text = "\n".join(map(separator.join, [*rows, ["@"]]))
+    assert_no_word_is_lost(tmp_path_factory.getbasetemp(), "a.csv", text)
+
+
+VALUES = st.recursive(
+    st.sampled_from(['"@"', '"@ ' + "w " * 30 + '"', "1969"]),
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=3).map(lambda parts: f"[{', '.join(parts)}]")
+        | st.lists(inner, min_size=1, max_size=3).map(lambda parts: '{"@": ' + ', "@": '.join(parts) + "}")
+    ),
+    max_leaves=8,
+)
+
+
+@given(VALUES)
+def test_every_word_of_json_is_in_a_passage(tmp_path_factory, value):
+    assert_no_word_is_lost(tmp_path_factory.getbasetemp(), "a.json", f'{{"@": {value}, "@": ["@"]}}')
+
+
+def test_a_nested_entry_keeps_its_subject(tmp_path):
+    value = {"name": "Bus", "events": [{"joined": 1969}], "a.jpg": "Seen in Varna"}
+    _, event, note = passages(written(tmp_path, "a.json", json.dumps(value)))
+    assert (event.title, event.sentences, note.photos) == ("Bus events", ("joined: 1969",), ("a.jpg",))

@@ -261,13 +261,40 @@ def test_a_named_column_wins_and_a_misspelt_one_is_not_ignored(tmp_path):
     gold = written(tmp_path, "g.csv", "uid,text,answer,label\n7,Why?,Because it is.,yes\n")
     assert read_gold(gold, columns={"answer": "label"}).golds[0].answers == ("yes",)
     assert read_gold(gold, columns={"answer": "text"}).golds[0].question == ""
-    for columns, warning in [({"answer": "lable"}, "no column 'lable', so 'answer'"), ({"id": "uuid"}, "row's number")]:
-        with pytest.warns(UserWarning, match=warning):
+    for columns in [{"answer": "lable"}, {"id": "uuid"}]:
+        with pytest.raises(dc.InputError, match=r"no such column: .*g\.csv has uid, text, answer, label$"):
             read_gold(gold, columns=columns)
     with pytest.raises(dc.InputError, match="not 'gold'"):
         read_gold(gold, columns={"gold": "label"})
     with pytest.raises(dc.InputError, match=r"--by needs a column 'topic'.* uid, text"):
         read_gold(gold, by=["topic"])
+
+
+def test_a_named_column_must_be_in_one_of_a_commands_files(cli, tmp_path):
+    gold = written(tmp_path, "g.csv", "id,image,question,prompt,answer\n7,0.png,Why?,How?,tea\n")
+    theirs = written(tmp_path, "a.csv", "My answers\nuid,text,answer\n7,tea,milk\n")
+    ours = written(tmp_path, "b.csv", "id,prediction\n7,tea\n")
+    command = ["score", theirs, ours, "--gold", gold, "--columns", "id=uid"]
+    status, out, err = cli(*command, "prediction=text")
+    assert (status, err) == (0, "") and "100" in out
+    for slip in ["prediction=txet", "answer=text", "question=promt"]:
+        status, _, err = cli(*command, slip)
+        assert status == 2 and "no such column" in err and err.count("\n") == 1
+    with pytest.raises(dc.InputError, match=r"'txet'.*a\.csv has uid, text, answer"):
+        score(theirs, gold, columns={"id": "uid", "prediction": "txet"})
+    status, _, err = cli("run", gold, "--dry-run", "--columns", "question=promt")
+    assert status == 2 and "has id, image, question, prompt, answer" in err
+
+    quiz, options = write_quiz(tmp_path, 2), {"columns": {"question": "prompt"}, "progress": False, "limit": 1}
+    written(tmp_path, "g.csv", gold.read_text().replace("0.png", read_questions(quiz).items[1].image))
+    for n, (questions, examples) in enumerate([(gold, quiz), (quiz, gold)]):
+        assert run(fake_vqa("img2llm", shots=1), questions, out=tmp_path / f"{n}", examples=examples, **options).answers
+
+
+def test_a_row_without_an_id_is_paired_with_its_own_photo(tmp_path):
+    said = written(tmp_path, "p.csv", "image,question,prediction\n1.png,When?,1969\n2023/1.png,When?,2023\n")
+    gold = written(tmp_path, "g.csv", "image,question,answer\n2023/1.png,When?,2023\n1.png,When?,1969\n")
+    assert score(said, gold).overall.score == 100
 
 
 def test_a_second_gold_file_may_hold_the_categories_but_not_unread_answers(tmp_path):

@@ -112,7 +112,13 @@ def _run(args: Namespace) -> int:
     if not (args.out or args.dry_run):
         raise InputError("run needs --out RUN, the folder to save into")
     reading = {"multiple_choice": args.multiple_choice, "encoding": args.encoding, "columns": dict(args.columns)}
-    source = read_questions(args.questions, strict=not args.dry_run, unpack=args.limit, **reading)
+    source = read_questions(
+        args.questions,
+        strict=not args.dry_run,
+        unpack=args.limit,
+        beside=[args.examples] if args.examples else [],
+        **reading,
+    )
     finder = Finder(args.images or source.path.parent)
     if args.dry_run:
         return _dry_run(args, source, finder)
@@ -132,7 +138,9 @@ def _run(args: Namespace) -> int:
 # %% ../../nbs/app/cli.ipynb #1af3bd01
 def _runs_and_gold(args: Namespace, by: Sequence[str] = ()) -> tuple[list[Run], GoldSet]:
     columns = dict(args.columns)
-    gold = read_gold(*args.gold, encoding=args.encoding, index_base=args.index_base, columns=columns, by=by)
+    gold = read_gold(
+        *args.gold, encoding=args.encoding, index_base=args.index_base, columns=columns, by=by, beside=args.runs
+    )
     return [opened(path, args.metric, columns, args.encoding) for path in args.runs], gold
 
 

@@ -9,7 +9,7 @@ __all__ = ['GoldSet', 'read_gold', 'pair_up']
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 from ._tables import Table, column_key
-from .datasets import Fields, Item, Records, kind_of, raise_first
+from .datasets import Fields, Item, Records, check_name, kind_of, raise_first
 from .photos import photo_key
 from ..evaluation import Gold
 from ..support._replies import by_letter
@@ -153,12 +153,16 @@ def read_gold(
     index_base: int | None = None,
     columns: Mapping[str, str] | None = None,
     by: Sequence[str] = (),
+    beside: Sequence[Table] = (),
 ) -> GoldSet:
     """The gold answers in one or more files, `DataFrame`s or `Dataset`s. A file of questions adds only their text.
 
-    `columns` maps a meaning, such as "answer", to the name of its column. Each column in `by` groups the questions.
+    `columns` maps a meaning, such as "answer", to the name of its column, here or in the predictions `beside` these.
+    Each column in `by` groups the questions.
     """
     tables = [Records(table, ["answer|position"], columns, encoding) for table in paths]
+    for meaning, name in (columns or {}).items():
+        check_name(name, [] if meaning == "prediction" else tables, [] if meaning == "answer" else beside, encoding)
     sets = [(records.path, _read_one(records, index_base, by)) for records in tables]
     answered = {gold.id for _, one in sets if one.metric for gold in one.golds}
     for records, (_, one) in zip(tables, sets, strict=True):
@@ -190,17 +194,19 @@ def _text(item: Item) -> str:
     return " ".join(unicodedata.normalize("NFC", item.question).casefold().split())
 
 
-def _agree(ours: Item, theirs: Item) -> bool:
+def _agree(ours: Item, theirs: Item, shared: Container[str]) -> bool:
     if ours.question and theirs.question and _text(ours) != _text(theirs):
         return False
     if not (ours.image and theirs.image) or ours.image == theirs.image:
         return True
+    if ours.image in shared or theirs.image in shared:  # both sides spell that photo alike, so this is another
+        return False
     folders = (reversed(re.split(r"[/\\]+", item.image.casefold())[:-1]) for item in (ours, theirs))
     same_folders = all(a == b for a, b in zip(*folders, strict=False) if a.strip(".") and b.strip("."))
     return photo_key(ours.image) == photo_key(theirs.image) and same_folders
 
 
-def _by_question(asked: Mapping[str, Item], gold: Mapping[str, Item]) -> dict[str, str]:
+def _by_question(asked: Mapping[str, Item], gold: Mapping[str, Item], shared: Container[str]) -> dict[str, str]:
     has_photos = all(item.image for side in (asked, gold) for item in side.values())
 
     def label(item: Item) -> tuple[str, str]:
@@ -212,7 +218,7 @@ def _by_question(asked: Mapping[str, Item], gold: Mapping[str, Item]) -> dict[st
             free[label(item)].append(key)
     found = {}
     for key, item in asked.items():
-        if other := next((other for other in free[label(item)] if _agree(item, gold[other])), None):
+        if other := next((other for other in free[label(item)] if _agree(item, gold[other], shared)), None):
             found[key] = other
             free[label(item)].remove(other)
     return found
@@ -220,10 +226,12 @@ def _by_question(asked: Mapping[str, Item], gold: Mapping[str, Item]) -> dict[st
 # %% ../../nbs/data/gold.ipynb #98800efb
 def pair_up(asked: Mapping[str, Item], gold: Mapping[str, Item], has_ids: bool) -> tuple[dict[str, str], list[str]]:
     "For each of the `asked` ids that has one, the id of its gold row. And notes."
-    pairs = {key: key for key in asked if key in gold and _agree(asked[key], gold[key])}
+    shared = {item.image for item in asked.values()} & {item.image for item in gold.values()}
+    pairs = {key: key for key in asked if key in gold and _agree(asked[key], gold[key], shared)}
     moved = _by_question(
         {k: item for k, item in asked.items() if k not in pairs},
         {k: item for k, item in gold.items() if k not in pairs},
+        shared,
     )
     taken = set(moved.values())
     reworded = [key for key in asked if key in gold and key not in pairs and key not in moved and key not in taken]

@@ -10,13 +10,14 @@ import hashlib
 import json
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ._tables import read_text, table_records
 from .datasets import Fields
-from .photos import photo_key
+from .photos import best_fits, is_foreign, photo_key
 from ..support._codec import decode
 from ..support._sentences import as_sentence, img2llm_scene
 from ..support.values import InputError, Photo, Question, Region, Scene
@@ -66,7 +67,7 @@ def _region(found: Any, scale: float) -> Region:
 
 
 def _index(path: Path) -> dict[str, Any]:
-    "For each photo: its regions or, in a TSV, where its line starts."
+    "For each photo's name: its regions or, in a TSV, where its line starts."
     try:
         with path.open("rb") as file:
             first = file.readline(4096).strip(b"\xef\xbb\xbf \t\r\n")
@@ -74,10 +75,10 @@ def _index(path: Path) -> dict[str, Any]:
                 file.seek(at := 0)
                 offsets = {}
                 for line in file:
-                    offsets[photo_key(line.partition(b"\t")[0].decode("utf-8-sig", "replace").strip('"'))] = at
+                    offsets[line.partition(b"\t")[0].decode("utf-8-sig", "replace").strip('"')] = at
                     at += len(line)
                 return offsets
-        return {photo_key(name): regions for name, regions in json.loads(read_text(path)).items()}
+        return dict(json.loads(read_text(path)).items())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except (json.JSONDecodeError, AttributeError) as error:
@@ -92,13 +93,24 @@ class RegionsFile:
     def __init__(self, name: str) -> None:
         self._path = Path(name)
         self._index, stat = _index(self._path), self._path.stat()
+        self._names = defaultdict(list)
+        for photo in self._index:
+            self._names[photo_key(photo)].append(photo)
         revision = _revision(name) if stat.st_size < 2**28 else f"{stat.st_size}-{stat.st_mtime_ns}"
         self.identity = {"backend": "RegionsFile", "name": self._path.name, "revision": revision}
 
     def _regions(self, photo: Photo) -> list[Region]:
-        if (found := self._index.get(photo_key(photo.name))) is None:
-            warnings.warn(f"{self._path} has no regions for {photo.name}", stacklevel=2)
+        path = photo.path or photo.name
+        namesakes = self._names.get(photo_key(path), [])
+        names = best_fits(namesakes, path)
+        if len(namesakes) == 1 and is_foreign(namesakes[0]):
+            names = namesakes
+        if len(names) > 1:
+            raise InputError(f"{self._path}: {path} could be {names[0]} or {names[1]}")
+        if not names:
+            warnings.warn(f"{self._path} has no regions for {path}", stacklevel=2)
             return []
+        found = self._index[names[0]]
         try:
             if type(found) is int:
                 with self._path.open("rb") as file:

@@ -215,6 +215,8 @@ def run(
     "Answer a table of `questions` into the folder `out`, or resume doing so. The options are `dietcoke run`'s."
     _check_options(vqa.settings, limit, examples is not None, batch_size)
     source, folder, reading = questions, Path(out), dict[str, Any](encoding=encoding, columns=columns)
+    if examples is not None:
+        reading["beside"] = [source.path if isinstance(source, QuestionSet) else source, examples]
     if not isinstance(source, QuestionSet):
         source = read_questions(questions, multiple_choice=multiple_choice, unpack=limit, **reading)
     finder, outside = Finder(images or source.path.parent), None

@@ -39,12 +39,15 @@ GoldSource = GoldSet | str | Path | Sequence[str | Path] | Any  # or a DataFrame
 Columns = Mapping[str, str] | None  # from a meaning, such as "answer", to the name of its column
 
 
-def gold_set(gold: GoldSource, columns: Columns = None, by: str | Sequence[str] = ()) -> GoldSet:
+def gold_set(
+    gold: GoldSource, columns: Columns = None, by: str | Sequence[str] = (), runs: Sequence[Run | Table] = ()
+) -> GoldSet:
     "`gold`, read if it has not been."
     if isinstance(gold, GoldSet):
         return gold
     tables = gold if isinstance(gold, list | tuple) else [gold]
-    return read_gold(*tables, columns=columns, by=[by] if isinstance(by, str) else by)
+    beside = [run.path if isinstance(run, Run) else run for run in runs]
+    return read_gold(*tables, columns=columns, by=[by] if isinstance(by, str) else by, beside=beside)
 
 
 def opened(run: Run | Table, metric: str | Metric | None, columns: Columns = None, encoding: str | None = None) -> Run:
@@ -150,7 +153,7 @@ def score(
     by: str | Sequence[str] = (),
 ) -> Score:
     "Score a run or a table of predictions against one or more tables of gold answers, and by each column in `by`."
-    return score_paired(paired(opened(run, metric, columns), gold_set(gold, columns, by), metric))
+    return score_paired(paired(opened(run, metric, columns), gold_set(gold, columns, by, [run]), metric))
 
 # %% ../../nbs/runs/scoring.ipynb #74a1e4ee
 @dataclass(frozen=True)

@@ -247,7 +247,7 @@ def report(
     by: str | Sequence[str] = (),
 ) -> str:
     "Write the page `out` and two CSV files beside it, and return a summary as text."
-    gold, out = gold_set(gold, columns, by), Path(out)
+    gold, out = gold_set(gold, columns, by, runs), Path(out)
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     analyses = [_reviewed(analyse(opened(run, metric, columns), gold, metric)) for run in runs]
     overview, asked = compared([(str(a.run.path), a.score) for a in analyses]), {g.id: g.question for g in gold.golds}

@@ -60,7 +60,7 @@ def score_table(
     "A pandas `DataFrame` of the runs' scores, each compared with the first."
     import pandas as pd
 
-    gold, each = gold_set(gold, columns), [opened(run, metric, columns) for run in runs]
+    gold, each = gold_set(gold, columns, runs=runs), [opened(run, metric, columns) for run in runs]
     return pd.DataFrame(compared([(str(run.path), score(run, gold, metric)) for run in each]))
 
 
