@@ -132,6 +132,7 @@ def test_word_and_html_give_markdowns_passages(name):
         ("Our fleet, May\n\nVehicle;Price, EUR\nBus;1250,50\n", ["Vehicle: Bus", "Price, EUR: 1250,50"]),
         ("Vehicle, Note\nBus, red; old\n", ["Vehicle: Bus", "Note: red; old"]),
         ("Vehicle,Note,Note\nBus,red,old\n", ["Vehicle: Bus", "Note: red", "Note: old"]),
+        ("Vehicle,Town,Year\n\nTram,Ruse,\nBus,Varna,1969\n", ["Vehicle: Bus", "Town: Varna", "Year: 1969"]),
         ("Vehicle,2019,2020\n\nBus,12,15\n", ["Vehicle: Bus", "2019: 12", "2020: 15"]),
         ("Vehicle,Price,Town\nTram,900,Ruse\nBus,1,250,Varna\n", ["Bus", "1", "250", "Varna"]),
     ],
@@ -192,6 +193,18 @@ def test_a_pdfs_sentences_cross_lines_and_pages(tmp_path):
     _, bus = passages(write_pdf(tmp_path / "a.pdf", *pages))
     assert bus.sentences == ("The bus is a single deck omnibus, and it joined the fleet in 1969.", "It is red.")
     assert (bus.title, bus.places) == ("Our fleet", ("page 2", "page 3"))
+
+
+@pytest.mark.parametrize("align", ["MIDDLE", "TOP"])
+def test_a_pdf_tables_cell_may_take_several_lines(align, tmp_path):
+    (pdf := new_pdf()).add_page()
+    with pdf.table(v_align=align, line_height=5) as table:
+        for row in [("Vehicle", "Note", "Year"), ("Bus", BUS, "1969"), ("Tram", "Green", "1921")]:
+            table.row(row)
+    pdf.output(tmp_path / "a.pdf")
+    bus, tram = said(tmp_path / "a.pdf")
+    assert bus == ["Vehicle: Bus", f"Note: {JOINED[0]}", "It came from Varna.", "Year: 1969"]
+    assert tram == ["Vehicle: Tram", "Note: Green", "Year: 1921"]
 
 
 def test_a_running_head_takes_no_entrys_title(tmp_path):

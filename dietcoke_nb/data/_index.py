@@ -265,6 +265,24 @@ def _belonging(index: _Index, images: _Images, photo: Photo) -> dict[int, str]:
             own |= dict.fromkeys(rows, name)
     return own
 
+# %% ../../nbs/data/index.ipynb #b6f35ff6
+def _look(roots: Sequence[Path]) -> tuple[dict[Path, tuple[int, int, int]], dict[Path, str], dict[Path, str]]:
+    "Each file's size and dates, and its name within its root. And why each other file is skipped."
+    files, names, skipped, seen = {}, {}, dict[Path, str](), set()
+    for root in roots:
+        found, others = find_files(root)
+        skipped |= others
+        depth = len(root.parts) if root.is_dir() else -1
+        for path in found:
+            if (real := path if is_image(path) else os.path.realpath(path)) not in seen:  # links may repeat a file
+                seen.add(real)
+                stat = path.stat()
+                files[path], names[path] = (
+                    (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns),
+                    "/".join(path.parts[depth:]),
+                )
+    return files, names, skipped
+
 # %% ../../nbs/data/index.ipynb #42f84eb1
 class Documents:
     "The files and folders at `paths`, ready to search. With a `cache` folder, the index is kept there."
@@ -276,15 +294,7 @@ class Documents:
 
     def refresh(self) -> None:
         "Follow any edit since the last look."
-        files, names, skipped, seen = {}, {}, dict[Path, str](), set()
-        for root in self.roots:
-            found, others = find_files(root)
-            skipped |= others
-            for path in found:
-                stat = path.stat()
-                if (real := path if is_image(path) else os.path.realpath(path)) not in seen:  # links may repeat one
-                    files[path], names[path] = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), root
-                    seen.add(real)
+        files, names, skipped = _look(self.roots)
         if files and files == self.files:
             return
         _check({path: stat[0] for path, stat in files.items()}, skipped, self.roots)
@@ -297,8 +307,7 @@ class Documents:
         else:
             self._index = build()
         digests |= {Path(path): _digest(Path(path)) for path in self._index.labels}
-        within = {p: p.relative_to(names[p]).as_posix() if names[p].is_dir() else p.name for p in digests}
-        self.identity = fingerprint([sorted((within[path], digests[path]) for path in digests), self.encoding])
+        self.identity = fingerprint([sorted((names[path], digests[path]) for path in digests), self.encoding])
         self.files, self._images = files, _Images(filter(is_image, files))
         self._pictured: list[Passage] | None = None
         for note in self._index.notes:

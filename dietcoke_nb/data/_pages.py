@@ -13,6 +13,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -43,23 +44,39 @@ def _goes_on(line: str, following: str) -> bool:
     return not is_finished(line) and (following[0].islower() or len(line.split()) > 8)
 
 
+def _joint(line: str, is_apart: bool, cell: Region, last: Region, piece: Region) -> str:
+    "What goes between `last`, which ends `line` and its `cell`, and the next `piece`. Two newlines part paragraphs."
+    height, gap = _height(piece), max(piece.box[0] - last.box[2], last.box[0] - piece.box[2])
+    if _level(last, piece):
+        return "\t" if gap > height else " "
+    is_beside = piece.box[0] > last.box[2] + height / 4 and last.box[1] - 4 * height < piece.box[1] < last.box[1]
+    if is_beside and ("\t" in line or (is_apart and not is_finished(line))):  # after a cell of several lines
+        return "\t"
+    below = (piece.box[1] - last.box[3]) / max(height, 1)  # in lines
+    if "\t" in line and piece.box[0] > cell.box[0] - height and -1 < below < 1.5:  # the cell goes on
+        return " "
+    return "\n" if -1 < below < 0.6 else "\n\n"
+
+# %% ../../nbs/data/pages.ipynb #249cff31
 def lines_of(pieces: Sequence[Region]) -> list[str]:
     "The lines that `pieces`, in reading order, make. An empty one parts two paragraphs."
-    rows: list[tuple[str, bool]] = []  # each line, and whether there is a gap above it
-    for last, piece in zip([None, *pieces], pieces, strict=False):
-        if last and last.label.endswith(_HYPHEN):
-            rows[-1] = (rows[-1][0][:-1] + ("" if piece.label[0].islower() else "-") + piece.label, rows[-1][1])
-        elif last and _level(last, piece):
-            gap = max(piece.box[0] - last.box[2], last.box[0] - piece.box[2])
-            rows[-1] = (rows[-1][0] + ("\t" if gap > _height(piece) else " ") + piece.label, rows[-1][1])
-        elif last:
-            is_next = last.box[1] < piece.box[1] < last.box[3] + 0.6 * _height(piece)
-            rows.append((piece.label, not is_next))
+    if not pieces:
+        return []
+    rows, apart, cell = [pieces[0].label], [True], pieces[0]
+    for last, piece in pairwise(pieces):
+        joint = _joint(rows[-1], apart[-1], cell, last, piece)
+        if last.label.endswith(_HYPHEN):
+            rows[-1] = rows[-1][:-1] + ("" if piece.label[0].islower() else "-") + piece.label
+        elif "\n" in joint:
+            apart.append(joint == "\n\n" or "\t" in rows[-1])
+            rows.append(piece.label)
         else:
-            rows.append((piece.label, False))
+            rows[-1] += joint + piece.label
+        if joint != " ":
+            cell = piece
     lines: list[str] = []
-    for line, is_apart in rows:
-        if is_apart and not _goes_on(lines[-1], line):
+    for line, is_apart in zip(rows, apart, strict=True):
+        if lines and is_apart and not _goes_on(lines[-1], line):
             lines.append("")
         lines.append(line.replace(_HYPHEN, "-"))
     return lines
@@ -129,7 +146,7 @@ def _without_margins(pages: Sequence[list[str]]) -> Iterator[list[str]]:
     for n, page in enumerate(pages, 1):
         top, bottom = "".join(page[:1]), "".join(page[-1:])
         is_repeated = top in seen and tops[top] > max(2, len(pages) / 2) and not (is_finished(top) or "\t" in top)
-        is_numbered = len(page) > 2 and not page[-2] and re.fullmatch(rf"(?i)(page )?{n}( of {len(pages)})?", bottom)
+        is_numbered = len(page) > 2 and re.fullmatch(rf"(?i)(page )?{n}( of {len(pages)})?", bottom)
         seen.add(top)
         text = "\n".join(page[1 if is_repeated else 0 : -1 if is_numbered else None]).strip()
         yield text.split("\n") if text else []

@@ -226,7 +226,7 @@ def markdown_blocks(lines: Sequence[str], env: dict[str, Any]) -> Iterator[Block
     _markdown().block.parse("\n" * skipped + "".join(lines[skipped:]), _markdown(), env, tokens)
     has_entries = False
     for token in tokens:
-        if not token.map or token.level > (token.type == "list_item_open"):
+        if not token.map or token.level > (1 if token.type == "list_item_open" else 0):
             continue
         start, end = token.map
         if token.type == "heading_open":
@@ -287,7 +287,9 @@ def _with_photos(blocks: list[Block], lines: Sequence[str], plain: _Plain) -> li
     texts = ["".join(lines[block.start : block.end]).strip() for block in blocks]
     alone = [bool(_PICTURES_ONLY.fullmatch(text)) for text in texts]
     order = -1 if alone and alone[-1] else 1
-    kept, shown, waiting = list[Block](), tuple[str, ...](), False
+    kept: list[Block] = []
+    shown: tuple[str, ...] = ()  # the latest lone pictures
+    waiting = False  # whether they were the last block
     for block, text, is_picture in list(zip(blocks, texts, alone, strict=True))[::order]:
         own = _photos(text, plain)
         if is_picture:
@@ -297,6 +299,7 @@ def _with_photos(blocks: list[Block], lines: Sequence[str], plain: _Plain) -> li
         if waiting and block.cells is None:
             picture = kept.pop()
             block.start, block.end = min(block.start, picture.start), max(block.end, picture.end)
+            block.listed = False
         kept.append(block)
         waiting = is_picture
     return _joined(kept[::order], lines)
@@ -337,7 +340,7 @@ def _rows(entry: Passage, block: Block, text: str, plain: _Plain, place: _Place)
         else:
             counts = [len(sentences_of(_said(*pair))) for pair in cells.items()]
             places = [place(n) for n, count in enumerate(counts, block.start + 1) for _ in range(count)]
-            yield replace(row, places=tuple(places))
+            yield replace(row, places=() if set(places) == {row.place} else tuple(places))
 
 
 def _cut(

@@ -185,10 +185,12 @@ def _is_title(row: Sequence[str], following: Sequence[Sequence[str]]) -> bool:
     filled = [cells for cells in following if any(cells)]
     if len(filled) < 2:
         return False
+    if len(filled) > 2 and _has_second_row(filled[0], filled[1]):
+        filled[:2] = [[a or b for a, b in zip_longest(*filled[:2], fillvalue="")]]
     width, next_width = (sum(map(bool, cells)) for cells in (row, filled[0]))
     names_follow = not any(map(shape_of, filled[0])) and any(map(shape_of, filled[1]))
     signs = [next_width > width, next_width >= 2 * width, not any(following[0]), names_follow]
-    return next_width > 1 and sum(signs) >= 2
+    return next_width >= width and sum(signs) >= 2
 
 
 def find_header(rows: Sequence[list[str]]) -> tuple[int, int, list[str]]:
