@@ -1,5 +1,6 @@
 """The index of the user's documents: which files it holds, and which passages are a photo's own."""
 
+import io
 import json
 import re
 import shutil
@@ -12,6 +13,7 @@ from test_passages import BUS, CASES, TRAIN, new_pdf, write_pdf, written
 import dietcoke_nb as dc
 from dietcoke_nb.data import _index
 from dietcoke_nb.data._index import Documents
+from dietcoke_nb.data._tables import count_in
 from dietcoke_nb.support.values import BLANK, Region
 
 
@@ -169,6 +171,10 @@ def test_too_many_passages_are_refused_before_any_is_cut(kind, tmp_path, monkeyp
     monkeypatch.delattr(_index, "passages_of")
     with pytest.raises(dc.InputError, match="limit of 8 passages"):
         Documents([write_rows(tmp_path / f"a.{kind}", 9)])
+
+
+def test_a_row_is_counted_across_any_boundary():
+    assert count_in(io.BytesIO(b"x" * (2**22 - 9) + b"</row>" * 3), b"</row>") == 3
 
 
 def test_the_index_is_kept_follows_edits_and_survives_damage(tmp_path, monkeypatch):

@@ -319,8 +319,12 @@ def _is_an_entry(key: str, value: Any) -> bool:
 
 # %% ../../nbs/data/tables.ipynb #ef0b685c
 def count_in(file: IO[bytes], pattern: bytes) -> int:
-    "About how often `pattern` is in a file of any size."
-    return sum(len(re.findall(pattern, part)) for part in iter(lambda: file.read(2**22), b""))
+    "How often a short `pattern` is in a file of any size."
+    count, rest = 0, b""
+    while part := file.read(2**22):
+        between = re.split(pattern, rest + part)
+        count, rest = count + len(between) - 1, between[-1][-4096:]
+    return count
 
 
 def count_in_sheets(file: IO[bytes], pattern: bytes) -> int:
