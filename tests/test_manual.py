@@ -164,4 +164,4 @@ def test_what_has_no_description_is_refused(described):
 def test_the_reference_covers_every_public_name_and_argument(described):
     exec("\n".join(cell["source"] for cell in cells_of("guides/reference", "code")), {})
     prose = "\n".join(cell["source"] for cell in cells_of("guides/reference", "markdown"))
-    assert [name for name in dc.__all__ if not re.search(rf"### dc\.{name}$|`dc\.{name}`", prose, re.M)] == []
+    assert [name for name in dc.__all__ if not re.search(rf"## dc\.{name}$|`dc\.{name}`", prose, re.M)] == []

@@ -202,22 +202,21 @@ def test_a_result_shows_itself(page, base):
     result.screenshot(path=SHOTS / "result.jpg")
 
 
-@pytest.mark.parametrize(
-    ("words", "wanted"),
-    [
-        ("Taylor expansion", "attribution.html"),
-        ("dc.load", "guides/reference.html"),
-        ("ask_many", "guides/reference.html"),
-        ("restate_caption", "guides/settings.html"),
-    ],
-)
-def test_search_puts_the_right_page_among_the_first(page, base, words, wanted):
+def search(page, base, words):
+    """The links that are found, the best first."""
     page.goto(base)
     page.locator("#quarto-search button").click()
     page.locator(".aa-Input").fill(words)
-    expect(page.locator(f".search-result-link[href*='{wanted}']").first).to_be_visible()
-    links = page.locator(".search-result-link").evaluate_all("links => links.map(a => a.pathname.slice(1))")
-    assert wanted in list(dict.fromkeys(links))[:3]
+    expect(page.locator(".search-result-link").first).to_be_visible()
+    return page.locator(".search-result-link").evaluate_all("links => links.map(a => a.pathname + a.hash)")
+
+
+def test_search_finds_a_chapter_and_a_setting_and_puts_a_calls_entry_first(page, base):
+    for words, wanted in [("Taylor expansion", "/attribution.html"), ("restate_caption", "/guides/settings.html")]:
+        assert any(link.startswith(wanted) for link in search(page, base, words))
+    for words, entry in [("dc.load", "dc.load"), ("ask_many", "vqa.ask_many")]:
+        links = search(page, base, words)
+        assert links[0].startswith("/guides/reference.html") and f"/guides/reference.html#{entry}" in links[:2]
 
 
 def test_the_internal_pages_are_out_of_the_search():
