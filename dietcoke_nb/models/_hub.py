@@ -192,6 +192,13 @@ class Checkpoint:
         files = config_file(self.name, self.revision, **self._options).parent.iterdir()
         return _weight_files({file.name: file.stat().st_size for file in files})
 
+    @property
+    def _weights(self) -> int:
+        config = read_config(self.name, self.revision, **self._options)
+        return (
+            self._stored // _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32).itemsize
+        )
+
     def _on_disk(self, *patterns: str) -> bool:
         folder = config_file(self.name, self.revision, **self._options).parent
         return Path(self.name).is_dir() or any(any(folder.glob(pattern)) for pattern in patterns)
@@ -213,6 +220,21 @@ class Checkpoint:
     @cached_property
     def _config(self) -> Any:
         return self._fetch(transformers.AutoConfig.from_pretrained)
+
+# %% ../../nbs/models/hub.ipynb #d7231d17
+def _chosen_dtype(source: "Pretrained") -> torch.dtype:
+    if source._asked == "int8" and source._has_int8 and not source._keeps_its_layers():
+        if source._placed:
+            raise InputError(f"{source.name}: the dtype int8 does not go with device_map or quantization_config")
+        return torch.int8
+    ours = source._device.type == "cpu" and source._packed and not source._placed
+    if source._asked == "auto" and ours and int8_is_quick() and source._gains_from_int8():
+        return torch.int8
+    if source._asked in _FLOATS:
+        return _FLOATS[source._asked]
+    config = read_config(source.name, source.revision, **source._options)
+    family = str((config.get("text_config") or config).get("model_type") or config.get("model_type"))
+    return usual_dtype(source._device, family, source._asked == "auto")
 
 # %% ../../nbs/models/hub.ipynb #a4b0cbca
 class Pretrained(Checkpoint):
@@ -241,10 +263,11 @@ class Pretrained(Checkpoint):
 
     def to_load(self) -> tuple[int, str, int]:
         "The bytes that the weights will take, the device, and the bytes that it has."
-        config = read_config(self.name, self.revision, **self._options)
-        stored = _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32)
-        size = 0 if self._placed else self._stored // stored.itemsize * self._dtype.itemsize
-        return size, str(self._device), total_memory(self._device)
+        return (
+            0 if self._placed else self._weights * self._dtype.itemsize,
+            str(self._device),
+            total_memory(self._device),
+        )
 
     def end_batch(self) -> None:
         "Forget the prompts read so far."
@@ -252,20 +275,7 @@ class Pretrained(Checkpoint):
             vars(self)["_decoder"].forget()
             release_memory()
 
-    @cached_property
-    def _dtype(self) -> torch.dtype:
-        if self._asked == "int8" and self._has_int8 and not self._keeps_its_layers():
-            if self._placed:
-                raise InputError(f"{self.name}: the dtype int8 does not go with device_map or quantization_config")
-            return torch.int8
-        ours = self._device.type == "cpu" and self._packed and not self._placed
-        if self._asked == "auto" and ours and int8_is_quick() and self._gains_from_int8():
-            return torch.int8
-        if self._asked in _FLOATS:
-            return _FLOATS[self._asked]
-        config = read_config(self.name, self.revision, **self._options)
-        family = str((config.get("text_config") or config).get("model_type") or config.get("model_type"))
-        return usual_dtype(self._device, family, self._asked == "auto")
+    _dtype = cached_property(_chosen_dtype)
 
     def _gains_from_int8(self) -> bool:
         return False

@@ -100,6 +100,14 @@ def tokenise(tokenizer: Any, prompt: str | Chat, opening: str = "", **options: A
     return list(tokenizer(closed(text) + opening, add_special_tokens=False, verbose=False).input_ids)
 
 
+def _edition(tokenizer: Any, is_unusual: bool) -> int:
+    last = tokenizer.encode("a b", add_special_tokens=False)[-1:]
+    if continuation(tokenizer)(last) != tokenizer.decode(last):  # as in SentencePiece
+        return 2
+    appends = tokenizer("a").input_ids != tokenise(tokenizer, "a")
+    return int(is_unusual or appends or "think" in str(tokenizer.chat_template))
+
+
 def _window(config: Any) -> int | None:
     return getattr(config.get_text_config(), "max_position_embeddings", None)
 
@@ -129,11 +137,7 @@ class CausalLM(Decoding):
     @cached_property
     def cache_edition(self) -> int:
         "Above 0 for the kinds of model whose outputs in an earlier release's cache may be wrong."
-        appends = self.tokenizer("a").input_ids != tokenise(self.tokenizer, "a")
-        last = self.tokenizer.encode("a b", add_special_tokens=False)[-1:]
-        if continuation(self.tokenizer)(last) != self.tokenizer.decode(last):  # as in SentencePiece
-            return 2
-        return int(self._keeps_its_layers() or appends or "think" in str(self.tokenizer.chat_template))
+        return _edition(self.tokenizer, self._keeps_its_layers())
 
     def _row(self, prompt: str | Chat, opening: str = "") -> Row:
         return Row(tokenise(self.tokenizer, prompt, opening, **self._template))

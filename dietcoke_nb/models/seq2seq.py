@@ -75,9 +75,10 @@ def _write(model: Any, prompts: Sequence[list[int]], most: int, beams: int, end:
     def quarter_has_ended(ids: Tensor, *_: Any, **__: Any) -> Tensor:
         return ((ids[:, 1:] == end).any(1).float().mean() >= 0.25).expand(len(ids))
 
-    options = {"max_length": most + 1, "max_new_tokens": None, "num_beams": beams, "do_sample": False}
+    options: dict[str, Any] = {"max_length": most + 1, "max_new_tokens": None, "num_beams": beams, "do_sample": False}
     options |= {"use_cache": True, "stopping_criteria": [quarter_has_ended] if beams == 1 else []}
-    (states, mask), rows, written = _encode(model, prompts), list(range(len(prompts))), {}
+    (states, mask), rows = _encode(model, prompts), list(range(len(prompts)))
+    written: dict[int, list[int]] = {}
     while True:
         encoded = transformers.modeling_outputs.BaseModelOutput(states)
         out = model.generate(encoder_outputs=encoded, attention_mask=mask, return_dict_in_generate=True, **options)

@@ -273,8 +273,7 @@ class VLM(_Responding):
 
     def suggest(self, questions: Sequence[Question]) -> list[list[str]]:
         "Up to eight short answers to each question, each with another first token."
-        rows = [self._asking(question) for question in questions]
-        return branch_rows(self._decoder, rows, self._prompter.tokenizer, 8)
+        return branch_rows(self._decoder, list(map(self._asking, questions)), self._prompter.tokenizer, 8)
 
     def score_answers(self, pairs: Sequence[tuple[Question, str]]) -> list[float]:
         "The log-probability that the model's whole reply is each answer, with or without a capital and a full stop."
