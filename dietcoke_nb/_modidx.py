@@ -774,6 +774,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                      'dietcoke_nb/models/causal.py'),
                                            'dietcoke_nb.models.causal.Decoding._replies': ( 'models/causal.html#decoding._replies',
                                                                                             'dietcoke_nb/models/causal.py'),
+                                           'dietcoke_nb.models.causal.Decoding.end_batch': ( 'models/causal.html#decoding.end_batch',
+                                                                                             'dietcoke_nb/models/causal.py'),
                                            'dietcoke_nb.models.causal._edition': ( 'models/causal.html#_edition',
                                                                                    'dietcoke_nb/models/causal.py'),
                                            'dietcoke_nb.models.causal._encoded': ( 'models/causal.html#_encoded',

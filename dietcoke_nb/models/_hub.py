@@ -24,7 +24,7 @@ import transformers
 from huggingface_hub import constants, errors, hf_hub_download, model_info
 
 from ._engine.decoder import check_numbers, total_memory
-from ._engine.int8 import int8_is_quick, int8_kernel, pack_linears, quantise, release_memory
+from ._engine.int8 import int8_is_quick, int8_kernel, pack_linears, quantise
 from ..support._calls import cache_folder
 from ..support._codec import fingerprint
 from ..support._each import tell
@@ -192,13 +192,6 @@ class Checkpoint:
         files = config_file(self.name, self.revision, **self._options).parent.iterdir()
         return _weight_files({file.name: file.stat().st_size for file in files})
 
-    @property
-    def _weights(self) -> int:
-        config = read_config(self.name, self.revision, **self._options)
-        return (
-            self._stored // _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32).itemsize
-        )
-
     def _on_disk(self, *patterns: str) -> bool:
         folder = config_file(self.name, self.revision, **self._options).parent
         return Path(self.name).is_dir() or any(any(folder.glob(pattern)) for pattern in patterns)
@@ -222,6 +215,11 @@ class Checkpoint:
         return self._fetch(transformers.AutoConfig.from_pretrained)
 
 # %% ../../nbs/models/hub.ipynb #d7231d17
+def _count_weights(source: Checkpoint) -> int:
+    config = read_config(source.name, source.revision, **source._options)
+    return source._stored // _FLOATS.get(str(config.get("dtype") or config.get("torch_dtype")), torch.float32).itemsize
+
+
 def _chosen_dtype(source: "Pretrained") -> torch.dtype:
     if source._asked == "int8" and source._has_int8 and not source._keeps_its_layers():
         if source._placed:
@@ -263,17 +261,8 @@ class Pretrained(Checkpoint):
 
     def to_load(self) -> tuple[int, str, int]:
         "The bytes that the weights will take, the device, and the bytes that it has."
-        return (
-            0 if self._placed else self._weights * self._dtype.itemsize,
-            str(self._device),
-            total_memory(self._device),
-        )
-
-    def end_batch(self) -> None:
-        "Forget the prompts read so far."
-        if "_decoder" in vars(self):
-            vars(self)["_decoder"].forget()
-            release_memory()
+        size = 0 if self._placed else _count_weights(self) * self._dtype.itemsize
+        return size, str(self._device), total_memory(self._device)
 
     _dtype = cached_property(_chosen_dtype)
 

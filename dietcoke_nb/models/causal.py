@@ -24,15 +24,16 @@ from dietcoke_nb.models._engine.calls import (
     trace_rows,
 )
 from ._engine.decoder import Decoder, Row, continuation
+from ._engine.int8 import release_memory
 from ._hub import Pretrained
 from ..support._sentences import after_thought, closed, empty_thought, lost_in_thought
 from ..support.protocols import Reply, Request, Trace
 from ..support.values import Chat, InputError, Layers
 
-# %% ../../nbs/models/causal.ipynb #e025e15a
+# %% ../../nbs/models/causal.ipynb #0c5c689f
 _QUICKER_IN_INT8 = ("llama", "mistral", "qwen2", "qwen3", "gemma", "qwen2_5_vl_text", "qwen3_vl_text")
 
-
+# %% ../../nbs/models/causal.ipynb #e025e15a
 class Decoding(Pretrained):
     "A checkpoint that runs on a decoder. `template_options` go to its chat template."
 
@@ -64,6 +65,12 @@ class Decoding(Pretrained):
             if self._dtype == torch.int8:
                 decoder.budget = 0
         return decoder
+
+    def end_batch(self) -> None:
+        "Forget the prompts read so far."
+        if "_decoder" in vars(self):
+            self._decoder.forget()
+            release_memory()
 
     def _replies(self, row: Callable[[int, str], Row], requests: Sequence[Request], tokenizer: Any) -> list[Reply]:
         "`row(i, opening)` is the prompt of request `i`, with the words that its reply must begin with."

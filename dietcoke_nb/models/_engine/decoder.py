@@ -172,7 +172,7 @@ def _keep(decoder: "Decoder", ids: tuple[int, ...], cache: Any) -> None:
     size = sum(part.nbytes for part in parts.values() if isinstance(part, Tensor))
     decoder.kept[ids] = copy, getattr(decoder.model.base_model, "rope_deltas", None), size
     while sum(size for *_, size in decoder.kept.values()) > decoder.budget:
-        del decoder.kept[next(iter(decoder.kept))]  # the one that has gone unused longest
+        del decoder.kept[min(decoder.kept, key=lambda known: known[-1] < 0)]  # the longest unused, and photos last
 
 
 def _resume(decoder: "Decoder", row: Row, stop: int) -> tuple[int, Any]:
