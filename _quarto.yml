@@ -44,7 +44,8 @@ website:
           - 06_ensemble.ipynb
           - 07_evaluation.ipynb
           - 08a_evidence.ipynb
-          - 08b_doubt.ipynb
+          - 08b_reading.ipynb
+          - 08c_doubt.ipynb
           - 09_documents.ipynb
       - section: Guides
         contents:

@@ -93,7 +93,7 @@ KINDS: list[Callable[[random.Random], Made]] = [plate, bare_code, prices, dates,
 
 
 def rendered(number: int, photos: Sequence[Path]) -> tuple[bytes, str, str]:
-    "A JPEG of 4,000 × 3,000 pixels whose letters are 20 to 130 pixels tall, a question, and its answer."
+    "A JPEG of 4,000 by 3,000 pixels whose letters are 20 to 130 pixels tall, a question, and its answer."
     rng = random.Random(number)
     thing, question, answer = KINDS[number % len(KINDS)](rng)
     scale = 0.2 * 6.5 ** rng.random()
