@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['THREE_CONTEXTS', 'format_pairs', 'question_fields', 'candidate_prompt', 'complete_prompt', 'answer_prompt',
-           'answer_from', 'Strategy', 'needs_captions', 'FromText', 'asks_by_letter', 'seen_likelihood', 'Direct']
+           'answer_from', 'Strategy', 'needs_captions', 'FromText', 'asks_by_letter', 'seen_likelihood',
+           'direct_answer', 'Direct']
 
 # %% ../nbs/03_candidates.ipynb #c4f9b6e6
 from collections.abc import Sequence
@@ -164,18 +165,22 @@ def seen_likelihood(question: Question, answer: str, vlm: object, settings: Sett
     return call(vlm, "score_answers", (question, answer))
 
 
+@stage("Looking at the photo")
+def direct_answer(name: str, question: Question, vlm: object, settings: Settings) -> Candidate:
+    "The vision-language model's own answer, as the candidate `name`."
+    raw = call(vlm, "answer", question)
+    if not question.choices:
+        return Candidate(name, clean_answer(raw, settings.cutting), raw)
+    logp = each(lambda choice: seen_likelihood(question, choice, vlm, settings), question.choices)
+    if None in logp:
+        return Candidate(name, named_choice(raw, question.choices), raw)
+    return Candidate(name, question.choices[int(np.argmax(logp))], raw)
+
+
 class Direct:
-    "The vision-language model's own answer."
+    "That answer, as a strategy."
 
     name, roles, needs_captions = "direct", ("vlm",), False
 
-    @stage("Looking at the photo")
     def answer(self, scene: Scene, models: Models, settings: Settings) -> Candidate:
-        vlm, question = models.need("vlm"), scene.question
-        raw = call(vlm, "answer", question)
-        if not question.choices:
-            return Candidate(self.name, clean_answer(raw, settings.cutting), raw)
-        logp = each(lambda choice: seen_likelihood(question, choice, vlm, settings), question.choices)
-        if None in logp:
-            return Candidate(self.name, named_choice(raw, question.choices), raw)
-        return Candidate(self.name, question.choices[int(np.argmax(logp))], raw)
+        return direct_answer(self.name, scene.question, models.need("vlm"), settings)

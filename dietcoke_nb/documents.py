@@ -7,7 +7,6 @@ __all__ = ['name_subject', 'find_passages', 'Reading', 'read_passage', 'read_doc
            'cite', 'with_documents']
 
 # %% ../nbs/09_documents.ipynb #54cd55e7
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,7 +20,7 @@ from .support._each import each, stage
 from .support._replies import ANSWER_TOKENS, answer_text, clean_answer
 from .support._spelling import in_words
 from .support._templates import Template, context_of
-from .support._words import is_a_kind, stems, subject_of
+from .support._words import as_written, is_a_kind, stems, subject_of
 from .support.protocols import Models
 from .support.result import Result
 from .support.settings import Settings
@@ -98,11 +97,6 @@ def _holds(text: str, answer: str) -> bool:
     return bool(wanted) and wanted <= words
 
 
-def _as_written(answer: str, text: str) -> str:
-    found = re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", text, re.IGNORECASE)
-    return found[0] if found else answer
-
-
 def read_passage(question: Question, passage: Passage, name: str, models: Models, settings: Settings) -> Reading:
     "The answer that `passage` gives, for a photo that shows `name`."
     model, title = models.need("answerer"), f"({passage.title})" if passage.title else ""
@@ -122,7 +116,7 @@ def read_passage(question: Question, passage: Passage, name: str, models: Models
     if found.answer == "unknown" or not _holds(" ".join([title, *found.context]), found.answer):
         return Reading(passage, found, 0.0)
     if not question.choices:
-        found = replace(found, answer=_as_written(found.answer, " ".join([*found.context, title])))
+        found = replace(found, answer=as_written(found.answer, " ".join([*found.context, title])))
     replies = [" " + answer_text(found.raw, settings.cutting), " unknown"]
     said, declined = each(lambda reply: call(model, "score", (prompt.text, reply)), replies)
     return Reading(passage, found, 1.0 if said is None else float(np.exp(said - np.logaddexp(said, declined))))

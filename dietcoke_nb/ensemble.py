@@ -199,6 +199,7 @@ def conclude(scene: Scene, candidates: Sequence[Candidate], verdict: Verdict, se
         options=verdict.options,
         confidence=verdict.options[0].probability if verdict.options else None,
         confidence_kind=verdict.confidence_kind if verdict.options else "",
+        decided_by=verdict.decided_by,
         memory=scene.recall,
         exchanges=verdict.exchanges,
         settings=settings.to_dict(),
@@ -229,7 +230,7 @@ def dietcoke(
         candidates = each(lambda candidate: explain(scene, candidate, models, settings), candidates)  # chapters 4 and 6
 
     result = conclude(scene, candidates, select(scene, candidates, models, settings), settings)
-    result = with_doubt(scene.question, result, models, settings)  # chapter 8b
+    result = with_doubt(scene.question, result, models, settings)  # chapter 8c
     return with_documents(scene.question, result, models, settings)  # chapter 9
 
 # %% ../nbs/06_ensemble.ipynb #36767abf

@@ -122,7 +122,7 @@ def oad_promoter(
         if settings.explain:
             candidate = explain(scene, candidate, models, settings)  # chapter 6
         result = conclude(scene, [candidate], Verdict(candidate.answer), settings)
-        result = with_doubt(scene.question, result, models, settings)  # chapter 8b
+        result = with_doubt(scene.question, result, models, settings)  # chapter 8c
         return with_documents(scene.question, result, models, settings)  # chapter 9
 
     return each(answer, [Scene(q, recall=r, shots=tuple(shots)) for q, r in zip(questions, recalls, strict=True)])

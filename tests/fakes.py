@@ -100,7 +100,7 @@ def fake_vqa(method="dietcoke", *, model=None, cache=False, memory=None, **setti
 
 def fake_default(model=None, method="standard", **settings):
     """The default preset's settings, on one stand-in."""
-    return VQA(fake_vqa(model=model).models, Settings(check_pairs=False)).change(method, **settings)
+    return VQA(fake_vqa(model=model).models, Settings(check_pairs=False, calibrated_for="")).change(method, **settings)
 
 
 def noise(seed, size=16):

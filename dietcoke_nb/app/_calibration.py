@@ -19,7 +19,7 @@ from scipy.special import logsumexp
 from ..data.gold import GoldSet
 from ..doubt import calibration_basis, chance, confidence_terms
 from ..evaluation import estimate
-from ..evidence import weigh
+from ..evidence import score_terms, weigh
 from ..runs.outputs import Run, write_outputs
 from ..runs.scoring import paired
 from ..support.settings import Calibration, Settings
@@ -38,8 +38,11 @@ def fit_weights(cases: Sequence[Case], begun: Settings) -> Settings:
     "`begun`, with the weights that suit `cases`."
     tables = []
     for case in cases:
-        terms = [(o.seen, np.mean([*o.read.values()] or [0]), confidence_terms(o)[2]) for o in case.options]
-        tables.append((np.array(terms), np.array([case.marks[o.answer] for o in case.options])))
+        if "text" not in case.options[0].read:  # those who read the photo's text have no weights
+            options = weigh(case.options, begun)
+            tables.append(
+                (np.array(list(map(score_terms, options))), np.array([case.marks[o.answer] for o in options]))
+            )
     start = np.array([1, begun.text_weight, begun.vote_weight]) / begun.confidence_temperature
 
     def loss(w: np.ndarray) -> float:
@@ -55,10 +58,10 @@ def fit_calibration(winners: Sequence[Option], marks: Sequence[float]) -> Calibr
     X, y = np.array([confidence_terms(winner) for winner in winners]), np.array(marks)
 
     def loss(w: np.ndarray) -> float:
-        return float((np.logaddexp(0, X @ w) - y * (X @ w)).sum() + 0.25 * np.square(w - [0, 1, 0]).sum())
+        return float((np.logaddexp(0, X @ w) - y * (X @ w)).sum() + 0.25 * np.square(w - [0, 1, 0, 0]).sum())
 
-    a, b, c = minimize(loss, [0, 1, 0]).x.round(2).tolist()
-    return a, b, c
+    a, b, c, d = minimize(loss, [0, 1, 0, 0]).x.round(2).tolist()
+    return a, b, c, d
 
 # %% ../../nbs/app/calibration.ipynb #ccf1cd4e
 def calibration_error(confidences: Sequence[float], marks: Sequence[float]) -> float:
@@ -113,12 +116,12 @@ def calibrate(runs: Sequence[Run], gold: GoldSet, out: str | Path, metric: str |
     models, recorded, choices = made[0]
     text = "letter_text_weight" if choices and recorded["by_letter"] else "text_weight"
     begun = Settings(text_weight=recorded[text]).change(
-        **{k: recorded[k] for k in ("vote_weight", "confidence_temperature")}
+        **{k: recorded[k] for k in ("vote_weight", "confidence_temperature", "min_bearing")}
     )
     sampled = isinstance(models.get("vlm"), dict) and "samples" in models["vlm"]  # agreement has no weights
     weights, calibration = fit(cases, None if sampled else begun)
     weights = weights or begun
-    fitted: dict[str, Any] = {name: recorded[name] for name in ("text_weight", "letter_text_weight")} | {
+    fitted: dict[str, Any] = {name: recorded[name] for name in ("text_weight", "letter_text_weight", "min_bearing")} | {
         text: weights.text_weight
     }
     fitted |= {"vote_weight": weights.vote_weight, "confidence_temperature": weights.confidence_temperature}

@@ -21,6 +21,7 @@ from ..data._index import Documents
 from ..data._tables import read_text
 from ..memory import Memory
 from ..runs._pipeline import ROLES, VQA, pick, strategies_of, uses_memory
+from ..runs._upgrade import with_its_method
 from ..support._calls import folder_for
 from ..support.protocols import Models, identity_of
 from ..support.settings import METHODS, Settings, name_of
@@ -40,6 +41,7 @@ _BACKENDS = _LOCAL | {
     "server": "models.server.ServerLM",
     "server-vlm": "models.server.ServerVLM",
     "lavis": "models.lavis.Lavis",
+    "ocr": "models.ocr.TextReader",
     "img2llm-files": "data.precomputed.Img2LLMFiles",
     "regions-file": "data.precomputed.RegionsFile",
 }
@@ -59,6 +61,8 @@ def served(spec: Any) -> dict[str, Any]:
 
 def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     name = spec["name"]
+    if role == "reader":
+        return spec | {"backend": "ocr"}
     if remote := served(spec):
         return remote | {"backend": "server" if role in _LANGUAGE else "server-vlm"}
     if name == "lavis":
@@ -76,7 +80,8 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"backend": family.get(config.get("model_type", ""), "vlm")}
 
 # %% ../../nbs/app/assistant.ipynb #f180d2a5
-_NEEDS = {"vlm": "answer", "probe": "embed", "detector": "detect", "proxy": "trace"}  # a method that the role calls
+# A method that each role calls.
+_NEEDS = {"vlm": "answer", "probe": "embed", "detector": "detect", "proxy": "trace", "reader": "read"}
 _NEEDS |= dict.fromkeys(["writer", "answerer", "explainer"], "generate")
 _NEEDS |= dict.fromkeys(["captioner", "captioner2", "captioner3"], "caption")
 
@@ -135,7 +140,7 @@ def read_toml(path: Path, encoding: str | None) -> dict[str, Any]:
     for role, spec in config.get("models", {}).items():
         if role not in ROLES or not isinstance(spec, str | dict):
             raise InputError(f"{path}: [models] takes a name or a table for the roles {', '.join(ROLES)}, not '{role}'")
-    return config
+    return with_its_method(config)
 
 
 def _override(role: str, old: Any, new: Any) -> Any:

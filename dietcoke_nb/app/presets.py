@@ -28,7 +28,7 @@ def _causal(answerer: str, explainer: str) -> dict[str, dict[str, Any]]:
 _SMOLVLM = {"name": "HuggingFaceTB/SmolVLM-256M-Instruct", "backend": "vlm"}
 _DETR = {"name": "facebook/detr-resnet-50", "backend": "detector"}
 _SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOLVLM, "detector": _DETR | {"edge": 480}}
-_SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}}
+_SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}, "reader": {"name": "rapidocr"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
 # %% ../../nbs/app/presets.ipynb #37029ac7
@@ -38,7 +38,7 @@ _STANDARD |= _causal("HuggingFaceTB/SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-360M-I
 
 _FOR_SMALL: dict[str, Any] = {"text_weight": 1.0, "vote_weight": 0.5, "confidence_temperature": 4.0}
 _FOR_SMALL |= {"text_suggestions": False, "by_letter": False, "check_premise": False, "min_confidence": 0.0}
-_FOR_SMALL |= {"calibration": False, "choice_calibration": False, "calibrated_for": ""}
+_FOR_SMALL |= {"min_bearing": 0.0, "calibration": False, "choice_calibration": False, "calibrated_for": ""}
 
 # %% ../../nbs/app/presets.ipynb #e8d9eaaa
 _BLIP: dict[str, Any] = {"name": "Salesforce/blip-image-captioning-large", "backend": "guided-blip"}

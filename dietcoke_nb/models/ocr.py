@@ -37,18 +37,21 @@ class TextReader:
         if name != "rapidocr":
             raise InputError(f"there is no text reader '{name}'; use 'rapidocr', or an object with a method `read`")
         self.name, self.threshold = name, threshold
-        self.identity = {"backend": "ocr", "name": name, "revision": version(name), "threshold": threshold}
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        "All that its lines depend on."
+        options = {"threshold": self.threshold, "upright": True}
+        return {"backend": "ocr", "name": self.name, "revision": version(self.name), **options}
 
     @cached_property
     def _engine(self) -> Any:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         from rapidocr import RapidOCR
 
-        options = {"Global.log_level": "error", "Global.text_score": self.threshold, "Global.max_side_len": 6144}
-        options |= {
-            "Det.limit_type": "max",
-            "Det.limit_side_len": 2048,
-        }  # lines are found at this size, and read in full
+        options = {"Global.log_level": "error", "Global.text_score": self.threshold, "Global.use_cls": False}
+        # Lines are found at 2,048 pixels at most, and then read in full.
+        options |= {"Det.limit_type": "max", "Det.limit_side_len": 2048, "Global.max_side_len": 6144}
         options["EngineConfig.onnxruntime.intra_op_num_threads"] = int(os.environ.get("OMP_NUM_THREADS") or -1)
         return RapidOCR(params=options)
 

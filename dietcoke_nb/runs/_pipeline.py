@@ -25,6 +25,7 @@ from ..ensemble import Selector, by_chance, by_fusion, by_vote, dietcoke, with_e
 from ..evidence import QUICK_CONTEXTS, by_evidence, standard
 from ..memory import Memory, oad_promoter, observe_question
 from ..objects import FromObjects
+from ..reading import FromLines
 from ..support._calls import CallCache, folder_for
 from ..support._each import each
 from ..support.protocols import Models, can, identity_of
@@ -42,6 +43,7 @@ _STRATEGIES: list[Strategy] = [
     FromObjects("oad"),
     FromObjects("pica", needs_recall=False),
     *QUICK_CONTEXTS,
+    FromLines(),
 ]
 _SELECTORS: dict[str, Selector] = {"fusion": by_fusion, "evidence": by_evidence, "vote": by_vote, "random": by_chance}
 ROLES = [role.name for role in fields(Models) if role.name != "documents"]

@@ -94,7 +94,7 @@ class Probe(VisualAnswerer, Protocol):
 # %% ../../nbs/support/protocols.ipynb #ef5f70ba
 WITHOUT: dict[str, Any] = {
     **dict.fromkeys(["score", "score_answers", "score_replies", "trace", "trace_patches", "describe"]),
-    **dict.fromkeys(["suggest", "suggest_after", "sample_answers"], ()),
+    **dict.fromkeys(["suggest", "suggest_after", "sample_answers", "read"], ()),
     "match": 1.0,
     "respond": Reply(""),
 }
@@ -137,6 +137,7 @@ class Models:
     vlm: VisualAnswerer | None = None
     detector: Detector | None = None
     probe: Probe | None = None
+    reader: Any = None  # its `read` gives the lines of text in each photo
     proxy: Tracer | None = None  # is attributed when the answerer can neither trace nor score
     captioner2: Captioner | None = None  # DietCoke's Appendix D
     captioner3: Captioner | None = None

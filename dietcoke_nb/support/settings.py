@@ -22,7 +22,7 @@ Whole = Annotated[int, Rule(type="int", strict=True, ge=0)]
 Weight = Annotated[float, Rule(type="float", strict=True, ge=0)]
 Positive = Annotated[float, Rule(type="float", strict=True, gt=0)]
 Share = Annotated[float, Rule(type="float", strict=True, ge=0, le=1)]
-Calibration = tuple[float, float, float]
+Calibration = tuple[float, float, float] | tuple[float, float, float, float]
 
 # %% ../../nbs/support/settings.ipynb #18f842fb
 @dataclass(frozen=True, kw_only=True)
@@ -58,16 +58,18 @@ class _Weights:  # chapters 8 and 9
     text_weight: Weight = 1.8  # the weight of the language model's evidence, against the vision model's 1
     vote_weight: Weight = 0.0  # what an option gains for each strategy that proposed it
     confidence_temperature: Positive = 5.0  # divides the options' scores before they become shares
+    min_bearing: Weight = 0.05  # contexts count only if they move the language model's belief by this many nats
     text_suggestions: bool = True  # the language model suggests options, as the vision model does
     by_letter: bool = True  # in multiple choice, the vision model picks a letter, and the language model sees no list
     letter_text_weight: Weight = 0.65  # takes the place of `text_weight` when it picks a letter
     # the terms that turn the winner's share into its chance of being right; `dietcoke calibrate` fits them
     calibration: Calibration | Literal[False] = (-0.62, 0.5, 0.5)
     choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # `calibration`, for multiple choice
-    # the models, strategies and weights that the calibrations were fitted with; with others they are not used
+    # the models, strategies and weights that the calibrations were fitted with; with others they are not used,
+    # and another vision model's own answer stands
     calibrated_for: str = (
         "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
-        " glance, details, direct; 1.8, 0, 0.65, 5"
+        " glance, details, direct, text; 1.8, 0, 0.65, 5"
     )
     check_premise: bool = True  # ask whether what the question takes for granted is in the photo
     min_confidence: Share = 0.25  # a result with a lower confidence is marked `unsure`
@@ -80,7 +82,7 @@ class Settings(_Weights, _Memory, _Scenes):
 
     function: Literal["standard", "dietcoke", "oad_promoter"] = "standard"  # the chapter's function that runs
     # what proposes the candidate answers: our strategies by name, or objects of your own
-    strategies: tuple[Any, ...] = ("glance", "details", "direct")
+    strategies: tuple[Any, ...] = ("glance", "details", "direct", "text")
     wording: Literal["paper", "code"] = "code"  # DietCoke's prompts as printed, or with its code's "with only one word"
     # how a reply becomes an answer: its first clause without lead-ins, or cut as the DietCoke authors' code cuts it
     cutting: Literal["sentence", "authors"] = "sentence"
@@ -143,7 +145,8 @@ def name_of(part: Any) -> str:
 METHODS: dict[str, dict[str, Any]] = {
     name: {"function": function, "strategies": strategies, "selector": selector}
     for name, function, strategies, selector in [
-        ("standard", "standard", ("glance", "details", "direct"), "evidence"),  # weighs the photo and two descriptions
+        # weighs the photo, two descriptions of it, and its text
+        ("standard", "standard", ("glance", "details", "direct", "text"), "evidence"),
         # weighs the candidates of both papers, a plain caption and the photo
         ("combined", "dietcoke", ("captions", "short", "long", "oad", "glance", "direct"), "evidence"),
         ("dietcoke", "dietcoke", ("captions", "short", "long"), "fusion"),  # DietCoke

@@ -190,12 +190,12 @@ class Prompt:
         moved = [(len(self.text) + start, len(self.text) + end) for start, end in text.spans]
         return Prompt(self.text + text.text, (*self.spans, *moved))
 
-    def add_sentences(self, sentences: Iterable[str]) -> "Prompt":
-        "This prompt, followed by context sentences, each after a space."
+    def add_sentences(self, sentences: Iterable[str], before: str = " ") -> "Prompt":
+        "This prompt, followed by context sentences, each after one character."
         text, spans = self.text, list(self.spans)
         for sentence in sentences:
             spans.append((len(text) + 1, len(text) + 1 + len(sentence)))
-            text += " " + sentence
+            text += before + sentence
         return Prompt(text, tuple(spans))
 
     @property
@@ -237,6 +237,7 @@ class Candidate:
     attribution: str = ""  # how `relevance` was measured
     prompt: Prompt | None = None
     exchanges: tuple[Exchange, ...] = ()
+    boxes: tuple[Box, ...] = ()  # for text in the photo: where each row of the context stands
 
 
 @dataclass(frozen=True)
@@ -248,6 +249,13 @@ class Option:
     seen: float = 0.0  # for the vision-language model, with the photo
     read: dict[str, float] = field(default_factory=dict)  # for the language model, after each strategy's prompt
     probability: float = 0.0
+    prior: float | None = None  # for the language model, with no context at all
+    heeded: bool = True  # whether `read` counted, which it does only if the contexts bear on the question
+
+    @property
+    def votes(self) -> int:
+        "How many of the witnesses that count proposed it."
+        return sum(source != "suggested" and (self.heeded or source not in self.read) for source in self.sources)
 
 # %% ../../nbs/support/values.ipynb #42a06da5
 @dataclass(frozen=True)
@@ -259,6 +267,7 @@ class Verdict:
     options: tuple[Option, ...] = ()  # the likeliest first
     exchanges: tuple[Exchange, ...] = ()
     confidence_kind: str = "uncalibrated"  # what the options' probabilities are
+    decided_by: str = ""  # if no context had a say: what did
 
 # %% ../../nbs/support/values.ipynb #821ca78a
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def rewrite(prompt: Prompt, edits: Mapping[int, str]) -> Prompt:
     done, at = Prompt(""), 0
     for place, (start, end) in enumerate(prompt.spans):
         kept = edits.get(place, prompt.text[start:end])
-        done, at = done.add(between(prompt.text[at : start - 1])).add_sentences([kept] if kept else []), end
+        done, at = done.add(between(prompt.text[at : start - 1])), end
+        done = done.add_sentences([kept] if kept else [], before=prompt.text[start - 1])
     return done.add(between(prompt.text[at:]))
 
 # %% ../../nbs/views/session.ipynb #86ef5787
@@ -78,7 +79,8 @@ class _Edited:
         prompt, model = rewrite(first.prompt, draft.edits), models.need("answerer")
         if not fits(model, Request(prompt.text, ANSWER_TOKENS)):
             raise InputError("the edited context is too long for the model")
-        return answer_prompt(Context(scene, first.strategy, (), first.exchanges), prompt, model, settings)
+        edited = answer_prompt(Context(scene, first.strategy, (), first.exchanges), prompt, model, settings)
+        return replace(edited, boxes=tuple(box for place, box in enumerate(first.boxes) if place in draft.kept()))
 
 # %% ../../nbs/views/session.ipynb #d1d52e5c
 _Key = tuple[str, str, str]  # a passage's file, place and text
@@ -204,7 +206,8 @@ def _stages(session: Session, base: VQA, models: Models, settings: Settings) -> 
         yield f"Answering: {strategy.name}", so_far
         with vqa.batch():
             found = strategy.answer(scene, models, vqa.settings)
-        so_far = replace(so_far, candidates=(*so_far.candidates, found))
+        if found.answer or found.context:
+            so_far = replace(so_far, candidates=(*so_far.candidates, found))
     yield "Explaining and choosing", so_far
     result = _answer(scene, vqa, models, vqa.settings)
     if base.settings.selector == "evidence" != settings.selector and not (result.unsure or result.sources):

@@ -22,6 +22,8 @@ SETS = {  # the questions, their gold, and the metric
     "aokvqa": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-all"),
     "aokvqa-mc": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-mc"),
     "okvqa": ("okvqa/dev_questions.json", "okvqa/dev_annotations.json", "okvqa"),
+    "everyday": ("everyday/questions.json", "everyday/questions.json", "contains"),
+    "presence": ("everyday/presence.jsonl", "everyday/presence.jsonl", "match"),
 }
 AS_PUBLISHED: dict[str, Any] = {"judge": "writing", "restate_caption": False, "cutting": "authors"}  # the papers' ways
 SMALL = Settings(**PRESETS["small"].settings)
@@ -41,9 +43,14 @@ def results(name: str) -> Path:
     )
 
 
+def finder_of(name: str) -> Finder:
+    "Finds the photos of a set."
+    return Finder(data("everyday" if SETS[name][0].startswith("everyday") else "coco"))
+
+
 def batches(name: str, done: Container[str] = (), size: int = 16) -> Iterator[list[Question]]:
     "The questions of a set that are not yet `done`, in its order."
-    items, finder = [i for i in read_questions(data(SETS[name][0])).items if i.id not in done], Finder(data("coco"))
+    items, finder = [i for i in read_questions(data(SETS[name][0])).items if i.id not in done], finder_of(name)
     for start in range(0, len(items), size):
         yield [Question(load_photo(finder.find(i.image)), i.question, id=i.id) for i in items[start : start + size]]
 
@@ -71,7 +78,12 @@ def publish(name: str, figures: dict[str, Any]) -> None:
 def brief(option: Option, *omitted: str) -> dict[str, Any]:
     "An option as it is recorded: rounded, and without the probability, which depends on the weights."
     values = asdict(option) | {"seen": round(option.seen, 3), "read": {k: round(p, 3) for k, p in option.read.items()}}
-    return {key: value for key, value in values.items() if key not in ("probability", *omitted)}
+    values["prior"] = option.prior and round(option.prior, 3)
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in ("probability", "heeded", *omitted) and value is not None
+    }
 
 
 def marks_of(answers: Mapping[str, str], name: str) -> dict[str, float]:
