@@ -55,6 +55,33 @@ def test_a_missing_thing_makes_it_unsure_and_leaves_the_answer(method):
     assert not standard(method=method, min_confidence=0).ask(noise(0), "What breed is the cat?").unsure
 
 
+@pytest.mark.parametrize(
+    ("question", "denied", "doubt"),
+    [
+        ("Why is the red bus parked here?", "red", "no red bus is visible"),
+        ("Why is the blue bus parked here?", "red", ""),
+        ("Does the leaf show signs of rust?", "show", ""),
+        ("Where is the dump truck?", "dump", ""),
+    ],
+)
+def test_a_premise_is_doubted_only_if_every_way_of_asking_gets_a_no(question, denied, doubt):
+    model = Fake()
+    model.score_replies = lambda asked: [-9.0 * ((reply == " No") != (denied in text)) for _, text, reply in asked]
+    assert standard(model, min_confidence=0).ask(noise(0), question).doubt == doubt
+
+
+def test_a_question_in_another_language_is_not_answered_as_sure():
+    fitted_for, asked = dc.Settings().calibrated_for, (noise(0), "¿De qué color es el autobús?")
+    result = standard(NoDogs(fitted_for.split(",")[0]), calibrated_for=fitted_for).ask(*asked)
+    assert result.unsure and result.confidence is None and "English" in result.doubt
+    assert "English" not in standard(NoDogs("multilingual"), calibrated_for=fitted_for).ask(*asked).doubt
+
+
+def test_a_released_calibration_still_holds():
+    settings = dc.load(config=Path(__file__).parent / "release/b4f5cd1/calibrated.toml").settings
+    assert dc.VQA(standard().models, settings).ask(noise(0), "What?").confidence_kind == "calibrated"
+
+
 def test_the_threshold_and_the_early_answer(cli, monkeypatch):
     monkeypatch.setattr(commands, "load", lambda preset, min_confidence, **_: standard(min_confidence=min_confidence))
     ask = ["ask", "sample:coffee", "What?", "--min-confidence"]
@@ -72,9 +99,8 @@ def test_the_threshold_and_the_early_answer(cli, monkeypatch):
 def test_the_presets_calibration_is_the_studys_and_holds_only_for_its_own_models():
     settings, names = dc.load().settings, PRESETS["standard"].models
     assert calibration_basis(names, settings.to_dict()) == settings.calibrated_for
-    study = json.loads((Path(__file__).parents[1] / "results/doubt.json").read_text())
-    assert list(settings.calibration) == study["aokvqa"]["fitted"]
-    assert list(settings.choice_calibration) == study["aokvqa-mc"]["fitted"]
+    study = json.loads((Path(__file__).parents[1] / "results/default.json").read_text())["fitted"]
+    assert study == {name: settings.to_dict()[name] for name in study}
     result = standard().ask(noise(0), "What?")
     assert result.confidence == result.options[0].probability and "(uncalibrated)" in repr(result)
 

@@ -1,6 +1,7 @@
 """Choosing by evidence, on instant models."""
 
 import json
+import re
 
 import pytest
 from fakes import Fake, fake_default, fake_vqa, noise
@@ -8,6 +9,7 @@ from fakes import Fake, fake_default, fake_vqa, noise
 import dietcoke_nb as dc
 from dietcoke_nb.app import cli as commands
 from dietcoke_nb.app.presets import PRESETS
+from dietcoke_nb.support.protocols import Reply
 
 QUESTIONS = [dc.Question(dc.load_photo(noise(n)), f"What is thing {n}?", id=str(n)) for n in range(12)]
 
@@ -65,9 +67,15 @@ def test_the_default_explains_the_winner_alone_and_answers_first():
     results = standard().ask_many(QUESTIONS)
     for result in results:
         [explained] = [c for c in (*result.candidates, result.chosen) if c and c.automatic_rationale]
-        assert explained.answer == result.answer and explained.mechanistic_rationale in explained.context
+        assert explained.answer == result.answer
+        its_own = result.options[0].seen == max(option.seen for option in result.options)
+        assert its_own == ("Decided by: the photo alone" in repr(result)) == (not explained.mechanistic_rationale)
     assert {result.chosen is None for result in results} == {True, False}
-    assert any(c and c.attribution == "gradcam" for r in results for c in (*r.candidates, r.chosen))
+    deleted = [c for r in results for c in (*r.candidates, r.chosen) if c and c.attribution == "deletion"]
+    for c in deleted:
+        left = Fake().score([(c.prompt.text.replace(f" {s}", ""), " " + c.raw.strip(" .\n")) for s in c.context])
+        assert c.mechanistic_rationale == c.context[left.index(min(left))]
+    assert deleted and any(result.decided_by for result in results)
 
     model, early = Fake(), []
     result = standard(model).ask(noise(0), "What?", on_answer=lambda r: early.append((r.answer, repr(model.calls))))
@@ -81,7 +89,7 @@ def test_choices_are_asked_by_letter_and_weighed_with_the_language_model():
     model = Fake()
     model.score_replies = lambda asked: [{"A": -1, "B": -1.5}[reply[-1]] for _, p, reply in asked if "B. tea\n" in p]
     model.score = lambda pairs: [-9 if "milk" in text else -1 for _, text in pairs]
-    result = standard(model).ask(noise(0), "What?", ["milk", "tea"])
+    result = standard(model, min_bearing=0).ask(noise(0), "What?", ["milk", "tea"])
     assert (result.candidates[-1].answer, result.answer) == ("milk", "tea")
 
 
@@ -112,3 +120,35 @@ def test_the_mends_are_on_for_small_models_and_off_for_the_papers():
     model.score = lambda pairs: [-len(text) for _, text in pairs]
     for result in fake_vqa(model=model, judge="likelihood").ask_many(QUESTIONS):
         assert result.answer == min((c.answer for c in result.candidates), key=len) and not result.exchanges
+
+
+@pytest.mark.parametrize(("told", "answer", "votes"), [(False, "no", 1), (True, "yes", 2)])
+def test_readers_outvote_the_photo_only_if_their_contexts_told_them_something(told, answer, votes):
+    model = Fake()
+    model.reply, model.answer = lambda request: " yes\n", lambda questions: ["No."] * len(questions)
+    model.suggest = model.suggest_after = lambda items: [[]] * len(items)
+    model.score_answers = lambda pairs: [-0.4 if text == "no" else -1.1 for _, text in pairs]
+    model.score = lambda pairs: [-4 * (("no" in text) != (told and "Photo:\nQ" in prompt)) for prompt, text in pairs]
+    winner = standard(model).ask(noise(0), "Is it on?").options[0]
+    assert (winner.answer, winner.votes, winner.heeded) == (answer, votes, told)
+
+
+def test_the_defaults_weights_do_not_overrule_another_vision_model():
+    fitted_for = dc.Settings().calibrated_for
+    results = standard(calibrated_for=fitted_for).ask_many(QUESTIONS)
+    for result in results:
+        assert result.answer == result.candidates[2].answer and "no weights were fitted" in repr(result)
+        assert all(option.read for option in result.options)
+    for model, changes in [(Fake(fitted_for.split(",")[0]), {}), (Fake(), {"text_weight": 7})]:
+        weighed = standard(model, calibrated_for=fitted_for, **changes).ask_many(QUESTIONS)
+        assert [r.answer for r in weighed] != [r.answer for r in results]
+
+
+def test_a_description_is_what_follows_its_lead_in():
+    def respond(asked):
+        text = "Here's a detailed description of the image:\n\nA cup. It is red.\n\nMore."
+        return [Reply(text[: re.search(request.stop, text).end()]) for _, request in asked]
+
+    model = Fake()
+    model.respond = respond
+    assert standard(model).ask(noise(0), "What?").candidates[1].context == ("A cup.", "It is red.")

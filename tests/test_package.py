@@ -18,7 +18,7 @@ from dietcoke_nb.support.settings import METHODS
 from dietcoke_nb.views._course import source
 
 ROOT = Path(__file__).parents[1]
-CHAPTERS = ["captions", "knowledge", "candidates", "attribution", "objects", "doubt", "documents"]
+CHAPTERS = ["captions", "knowledge", "candidates", "attribution", "objects", "reading", "doubt", "documents"]
 CHAPTERS += ["ensemble", "memory", "evaluation", "evidence"]  # the methods, which take steps from all those
 
 

@@ -1,0 +1,157 @@
+"""The text in a photo, and questions that want more than a word."""
+
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from fakes import Fake, fake_default, noise
+from PIL import Image, ImageDraw
+
+import dietcoke_nb as dc
+from dietcoke_nb.models.ocr import TextReader
+from dietcoke_nb.reading import read_rows
+from dietcoke_nb.support._calls import CallCache
+from dietcoke_nb.support._words import is_a_code, stands_in, wants_sentences, wants_the_text
+from dietcoke_nb.support.protocols import Reply
+from dietcoke_nb.support.values import Region
+from dietcoke_nb.views._session import Session
+
+BILL = [("Tea", 0, 0), ("2.50", 40, 1), ("Cake", 0, 12), ("4.10", 40, 13), ("<b>$x$", 0, 24)]
+PHOTO, CAKE = noise(0, 256), "How much is the cake?"
+
+
+class Shopper(Fake):
+    """Says $10, unless it is asked about the cake and its prompt has the price."""
+
+    def __init__(self, lines=BILL):
+        super().__init__()
+        self.lines = lines
+
+    def read(self, photos):
+        return [[Region((x, y, x + 30, y + 10), text) for text, x, y in self.lines] for _ in photos]
+
+    def said(self, prompt):
+        last = str(prompt).rpartition("Text:")[2]
+        price = re.search(r"Cake \| (\S+)", last)
+        return price[1] if price and "cake" in last else "$10"
+
+    def reply(self, request):
+        return f" {self.said(request.prompt)}\n"
+
+    def answer(self, questions):
+        return [self.said(q.text) for q in self.note("answer", questions)]
+
+    def score(self, pairs):
+        return [-0.1 if text.strip() == self.said(prompt) else -30.0 for prompt, text in pairs]
+
+    def score_answers(self, pairs):
+        return [-0.1 if text == self.said(q.text) else -30.0 for q, text in pairs]
+
+
+def reading(model=None, **changes):
+    model = model or Shopper()
+    vqa = fake_default(model, **{"check_premise": False} | changes)
+    vqa.models = replace(vqa.models, reader=model)
+    return vqa
+
+
+def test_those_who_read_outvote_three_who_agree_on_a_guess():
+    result = reading().ask(PHOTO, CAKE)
+    said = {c.strategy: c.answer for c in result.candidates}
+    assert said == dict.fromkeys(["glance", "details", "direct", "closer"], "$10") | {"text": "4.10", "aided": "4.10"}
+    assert (result.answer, result.unsure, result.decided_by) == ("4.10", False, "")
+    [text] = [c for c in result.candidates if c.boxes]
+    assert (text.mechanistic_rationale, text.boxes[1]) == ("Cake | 4.10", (0, 12, 70, 23))
+    assert dc.Result.from_json(result.to_json()) == result
+    html = result._repr_html_()
+    assert (
+        "read in the photo" in html and "a box around" in html and "<b>$" not in html and "Cake | 4.10" in repr(result)
+    )
+
+
+def test_text_that_does_not_bear_changes_nothing_and_opens_no_window():
+    model = Shopper()
+    result, without = reading(model).ask(PHOTO, "Who is it?"), reading(Shopper([])).ask(PHOTO, "Who is it?")
+    assert result.options == without.options and [c.strategy for c in result.candidates][3:] == ["text"]
+    assert {q.photo.image.size for method, q in model.calls if method == "answer"} == {PHOTO.size}
+
+
+def test_a_price_that_nobody_read_is_unsure_however_many_guess_it():
+    result = reading(Shopper([])).ask(PHOTO, CAKE)
+    assert (result.answer, result.doubt) == ("$10", "the answer could not be read in the photo")
+    assert result.unsure and result.confidence <= 0.2 and len(result.candidates) == 3
+
+
+def test_an_edited_row_changes_the_answer():
+    session = Session(dc.Question(dc.load_photo(PHOTO), CAKE), CallCache(None, lasting=True))
+    vqa = reading()
+    *_, (_, _, sheets) = session.stages(vqa, vqa.settings)
+    [sheet] = [sheet for sheet in sheets if sheet.candidate.strategy == "text"]
+    sheet.draft.edits.update({0: "", 1: "Cake | 7.75"})
+    *_, (_, result, _) = session.stages(vqa, vqa.settings)
+    [text] = [c for c in result.candidates if c.strategy == "text"]
+    assert result.answer == "7.75" and len(text.boxes) == 2 and "Text:\nCake | 7.75\n<b>" in text.prompt.text
+
+
+def test_the_longest_question_leaves_room_for_the_rows():
+    assert reading().ask(PHOTO, "Well, " * 160 + CAKE).answer
+
+
+def test_sentences_and_transcripts_have_no_confidence():
+    model = Shopper()
+    model.respond = lambda asked: [Reply("Here is a description:\n\nA shop. It is busy. And th", False)] * len(asked)
+    described, read = (reading(model).ask(PHOTO, text) for text in ["Describe this photo", "What does the text say?"])
+    assert (described.answer, read.answer) == ("A shop. It is busy.", "Tea | 2.50\nCake | 4.10\n<b>$x$")
+    assert not any(r.confidence or r.unsure for r in (described, read))
+    assert reading(Shopper([])).ask(PHOTO, "What does the text say?").doubt == "no text could be read"
+    assert reading().ask(PHOTO, "What does the text say?", ["go", "stop"]).answer in ("go", "stop")
+
+
+@pytest.mark.parametrize(
+    ("question", "kind"),
+    [
+        ("Please describe the scene.", "sentences"),
+        ("What's going on here?", "sentences"),
+        ("Write a short caption", "sentences"),
+        ("Can you read this for me?", "text"),
+        ("What is written on the board?", "text"),
+        ("Transcribe the page, line by line", "text"),
+        ("What is happening to the ice?", ""),
+        ("What does the truck say to watch out for?", ""),
+        ("What is the text color?", ""),
+        ("Read the price of the cake", ""),
+    ],
+)
+def test_what_a_question_wants(question, kind):
+    assert (wants_sentences(question), wants_the_text(question)) == (kind == "sentences", kind == "text")
+
+
+def test_codes_and_quotations():
+    assert all(map(is_a_code, ["123456789", "$10", "4.10", "08/09/2020", "D33", "1967"]))
+    assert not any(map(is_a_code, ["2", "12 inches", "3rd", "blue"]))
+    assert stands_in("32,500 kg", "MAX | 32.500 KG") and stands_in("two", "2 HDPE")
+    assert not any(stands_in(answer, "No. 4.10 | AB12") for answer in ["", "10", "410", "AB", "4.1"])
+
+
+def test_small_print_on_a_large_photo_is_read():
+    image = Image.new("RGB", (4000, 1000), "#c8c8c8")
+    ImageDraw.Draw(image).text((3000, 500), "Serial 7M76-14355", fill="black", font_size=24)
+    photo, models = dc.load_photo(image), dc.Models(reader=TextReader())
+    [row] = read_rows(photo, models)
+    assert row.label.endswith("7M76-14355") and abs(row.box[0] - 3000 * photo.scale) < 10
+    assert read_rows(dc.load_photo(Image.new("RGB", (2, 2000))), models) == []
+
+
+def test_the_reader_turns_telemetry_off_before_its_runtime_loads():
+    code = """
+import os, sys, types
+from dietcoke_nb.models.ocr import TextReader
+assert "onnxruntime" not in sys.modules
+sys.modules["rapidocr"] = types.SimpleNamespace(RapidOCR=lambda params: os.environ["ORT_DISABLE_TELEMETRY"])
+assert TextReader()._engine == "1"
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
