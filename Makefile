@@ -65,6 +65,8 @@ export: .venv/.development
 	$(BIN)/nbdev-export
 
 docs: .venv/.development $(if $(QUARTO),.tools/quarto/bin/quarto)
+	$(RUN_NOTEBOOKS) --save nbs/guides/reference.ipynb nbs/guides/settings.ipynb
+	$(BIN)/nbdev-clean --fname nbs/guides
 	$(QUARTO) $(BIN)/nbdev-docs --n-workers 2
 	@# Quarto loads jQuery and RequireJS from the web on any page with HTML output. None of ours needs them.
 	@find _docs -name '*.html' -exec perl -pi -e 's#<script[^>]*(cdn\.jsdelivr\.net[^>]*>|>define\(.jquery[^<]*)</script>##g' {} +

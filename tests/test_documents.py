@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import pytest
 from fakes import Fake, fake_default, noise, write_quiz
+from PIL import Image
+from skimage import data
 
 import dietcoke_nb as dc
 from dietcoke_nb.data._index import Documents
+from dietcoke_nb.documents import with_documents
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.support.protocols import Reply
 
@@ -34,12 +37,15 @@ class Reader(Fake):
                 replies[i] = Reply(f" {year[0]}\n" if year and "which year" in last else " purple\n")
         return replies
 
+    def score_replies(self, asked):
+        return [-9.0 * (reply == " No") for *_, reply in asked]
+
     def score(self, pairs):
         return [-0.1 if re.search(r"\d", text) else -6.0 for _, text in pairs]
 
 
-def reading(*paths, method="standard", **changes):
-    vqa = fake_default(Reader(), method, **changes)
+def reading(*paths, method="standard", model=None, **changes):
+    vqa = fake_default(model or Reader(), method, **changes)
     vqa.models = replace(vqa.models, documents=Documents(paths))
     return vqa
 
@@ -56,15 +62,98 @@ def test_a_passage_outweighs_any_method_and_one_that_does_not_answer_changes_not
     assert other == without.ask(noise(0), YEAR) and json.loads(other.to_json())["sources"] == []
 
 
-@pytest.mark.parametrize(("others", "guess_odds", "cited"), [(3, 9, True), (12, 9, False), (12, -9, True)])
-def test_one_passage_in_a_crowd_overrules_only_a_weak_guess(others, guess_odds, cited, tmp_path, monkeypatch):
-    monkeypatch.setattr("dietcoke_nb.doubt.calibration_basis", lambda *_: "")
-    lines = [f"The vehicle, a bus, has seat {chr(97 + i) * 3} and a long grey rubber floor." for i in range(others)]
-    (tmp_path / "a.txt").write_text("\n\n".join([BUS, *lines]))
-    vqa = reading(tmp_path, calibration=(guess_odds, 0, 0), calibrated_for="")
-    result = vqa.ask(noise(0), YEAR)
-    assert bool(result.sources) == cited
-    assert cited or result == dc.VQA(replace(vqa.models, documents=None), vqa.settings).ask(noise(0), YEAR)
+class Spotter(Reader):
+    """Agrees with a description as far as it is told of its colour."""
+
+    def __init__(self, **fits):
+        super().__init__()
+        self.by_colour = fits
+
+    def score_replies(self, asked):
+        def logp(prompt, reply):
+            fit = (
+                sum(value for colour, value in self.by_colour.items() if colour in prompt)
+                if "describe" in prompt
+                else 9
+            )
+            return {" Yes": min(0.0, fit), " No": min(0.0, -fit)}.get(reply, 0.0)
+
+        return [logp(prompt, reply) for _, prompt, reply in asked]
+
+
+FLEET = """# Fleet
+
+## Coach
+A blue bus with a chrome grille.
+
+### History
+It joined in 1967.
+
+## Shuttle
+A green bus with a low floor.
+It joined in 1999.
+"""
+
+
+@pytest.mark.parametrize(
+    ("blue", "green", "answer", "places", "doubt"),
+    [
+        (8, -3, "1967", ["line 7"], ""),
+        (-3, 8, "1999", ["line 11"], ""),
+        (7, 7.5, "1999", ["line 11", "line 7"], "the photo does not tell these entries apart"),
+        (-3, 2, "1999", ["line 11"], "the passage may be about something else"),
+        (-3, -2, "", [], ""),
+    ],
+)
+def test_the_entry_is_checked_against_the_photo(blue, green, answer, places, doubt, tmp_path):
+    (tmp_path / "fleet.md").write_text(FLEET)
+    vqa, guess = reading(tmp_path, model=Spotter(blue=blue, green=green)), dc.Result(answer="")
+    result = with_documents(dc.Question(dc.load_photo(noise(0)), YEAR), guess, vqa.models, vqa.settings)
+    assert (result.answer, [source.place for source in result.sources], result.doubt) == (answer, places, doubt)
+    assert (result.confidence or 0) > 0.8 if answer and not doubt else (result.confidence or 0) < 0.6
+
+
+def test_entries_that_say_nothing_of_their_looks_cannot_be_told_apart(tmp_path):
+    (tmp_path / "a.csv").write_text("kind,joined\nbus,1967\nbus,1999\n")
+    result = reading(tmp_path).ask(noise(0), YEAR)
+    assert result.unsure and len(result.sources) == 2 and result.confidence <= 0.5
+
+
+@pytest.mark.parametrize(("fit", "sure", "cited"), [(-7, False, False), (0, True, False), (0, False, True)])
+def test_a_handbook_does_not_overrule_what_the_photo_shows(fit, sure, cited, tmp_path):
+    (tmp_path / "a.txt").write_text("The bus is purple and stops outside the gate.")
+    model, guess = Spotter(purple=fit), dc.Result(answer="blue", confidence=0.7 if sure else 0.1, unsure=not sure)
+    model.score = lambda pairs: [-9.0 if "unknown" in text else -0.1 for _, text in pairs]
+    vqa = reading(tmp_path, model=model)
+    result = with_documents(
+        dc.Question(dc.load_photo(noise(0)), "What colour is the bus?"), guess, vqa.models, vqa.settings
+    )
+    assert (result.unsure and result.answer == "purple") if cited else result == guess
+
+
+def test_an_entrys_picture_finds_it_from_another_photograph(tmp_path, monkeypatch):
+    left, right, _ = data.stereo_motorcycle()
+    for name, pixels in [("a.png", data.rocket()), ("b.png", left)]:
+        Image.fromarray(pixels).save(tmp_path / name)
+    (tmp_path / "c.png").write_text("no image")
+    (tmp_path / "a.csv").write_text("photo,joined\na.png,1950\nb.png,1967\nc.png,1999\n")
+    with pytest.warns(UserWarning, match="skipped the picture"):
+        result = reading(tmp_path / "a.csv").ask(right[40:, 80:], YEAR)
+    assert (result.answer, result.unsure) == ("1967", False)
+
+    monkeypatch.setattr("dietcoke_nb.data._index._matcher", None)
+    (tmp_path / "b.txt").write_text(BUS)
+    assert reading(tmp_path / "b.txt").ask(noise(0), YEAR).answer == "1969"
+
+
+def test_unknown_is_never_sure(tmp_path):
+    (tmp_path / "a.txt").write_text("When the bus joined is unknown.")
+    model = Reader()
+    model.generate = lambda asked: [Reply(" unknown\n")] * len(asked)
+    model.score_answers = lambda pairs: [0.0 if answer in ("Bus", "unknown") else -50.0 for _, answer in pairs]
+    model.suggest = lambda questions: [["Bus."] * ("is this" in q.text) for q in questions]
+    result = reading(tmp_path, model=model).ask(noise(0), YEAR)
+    assert (result.answer, result.unsure, result.sources) == ("unknown", True, ())
 
 
 def test_the_documents_are_part_of_a_runs_identity(tmp_path):

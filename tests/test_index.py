@@ -14,6 +14,7 @@ import dietcoke_nb as dc
 from dietcoke_nb.data import _index
 from dietcoke_nb.data._index import Documents
 from dietcoke_nb.data._tables import count_in
+from dietcoke_nb.data.photos import load_photo
 from dietcoke_nb.support.values import BLANK, Region
 
 
@@ -96,7 +97,7 @@ def test_a_subsection_inherits_its_picture(tmp_path, photos_read):
     assert [(p.title, p.pictures, p.photos) for p in documents.pictured()] == [
         (title, (str(picture),), ()) for title in ("Seaside coach", "Seaside coach, Restoration")
     ]
-    first = documents.search({"restored": 1}, documents.picture(str(picture)), 1)[0]
+    first = documents.search({"restored": 1}, load_photo(str(picture)), 1)[0]
     assert first.photos and first.sentences[0] == "It was restored in 1999." and not photos_read
 
 

@@ -108,7 +108,9 @@ def test_imports_run_one_way_and_take_no_private_name():
             if here[0] == "models":
                 assert there in ("models", "support"), (path, module)
             elif there == "models":
-                assert here[0] in ("app", "bench") or (here[0], module) == ("data", "models.ocr"), (path, module)
+                assert here[0] in ("app", "bench") or (
+                    here[0] == "data" and module in ("models.ocr", "models.matcher")
+                ), (path, module)
             elif layers.index(there) > layers.index(here[0]):
                 upwards.add((here[-1], there))
     assert not upwards

@@ -19,6 +19,7 @@ from PIL import Image, ImageDraw
 from dietcoke_nb.data._index import Documents
 from dietcoke_nb.data._pages import in_order, lines_of
 from dietcoke_nb.data._readers import passages_of
+from dietcoke_nb.data.photos import load_photo
 from dietcoke_nb.support.values import BLANK, Region
 
 CASES = Path(__file__).parent / "cases/documents"
@@ -175,7 +176,7 @@ def test_a_picture_inside_a_document_is_its_entrys(tmp_path):
     documents = Documents([tmp_path])
     assert [p.sentences[0] for p in documents.pictured()] == [JOINED[0], "name: Bus"]
     for passage in documents.pictured():
-        assert documents.picture(passage.pictures[0]).image == noise(0) and len(passage.text) < 80
+        assert load_photo(passage.pictures[0]).image == noise(0) and len(passage.text) < 80
 
 
 def test_a_word_files_footer_is_read(tmp_path):

@@ -17,7 +17,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -31,10 +31,10 @@ from ._readers import count_passages, find_files, is_image, passages_of
 from ._tables import NotText, no_collection
 from .photos import SUFFIXES, best_fits, fits, load_photo, parts_of, photo_key
 from ..models.ocr import TextReader
-from ..support._calls import CallCache, call
+from ..support._calls import CallCache, call, remember
 from ..support._codec import decode, fingerprint, replacing
 from ..support._words import stems
-from ..support.values import InputError, Passage, Photo, Region
+from ..support.values import Array, InputError, Passage, Photo, Region
 
 MAX_PASSAGES, MAX_TEXT_BYTES, MAX_PDF_BYTES, MAX_IMAGES = 500_000, 200 * 10**6, 2 * 10**9, 30
 _READERS_VERSION = 3  # raise it when the same files would give other passages
@@ -283,6 +283,26 @@ def _look(roots: Sequence[Path]) -> tuple[dict[Path, tuple[int, int, int]], dict
                 )
     return files, names, skipped
 
+# %% ../../nbs/data/index.ipynb #e31ae587
+@cache
+def _matcher() -> Any:
+    from dietcoke_nb.models.matcher import PictureMatcher
+
+    return PictureMatcher("facebook/dinov2-small", device="cpu", dtype="float32")
+
+
+def _vectors(paths: Sequence[str], kept: CallCache) -> list[Array]:
+    def vector(path: str) -> Any:
+        try:
+            return _matcher().features(load_photo(path))
+        except InputError as error:
+            warnings.warn(f"skipped the picture {error}", stacklevel=2)
+            return np.zeros(0)
+
+    states = [(path, os.path.isfile(path) and os.stat(path).st_ctime_ns) for path in paths]
+    with kept.batch():
+        return remember(_matcher(), "features", states, lambda some: [vector(path) for path, _ in some], Array)
+
 # %% ../../nbs/data/index.ipynb #42f84eb1
 class Documents:
     "The files and folders at `paths`, ready to search. With a `cache` folder, the index is kept there."
@@ -290,6 +310,7 @@ class Documents:
     def __init__(self, paths: Sequence[str | Path], encoding: str | None = None, cache: Path | None = None) -> None:
         self.roots, self.encoding, self.cache = [Path(path).expanduser() for path in paths], encoding, cache
         self.files: dict[Path, Any] = {}
+        self._vectors = CallCache(cache, lasting=True)
         self.refresh()
 
     def refresh(self) -> None:
@@ -347,6 +368,10 @@ class Documents:
             self._pictured = [passage for passage in map(self._passage, rows) if passage.pictures]
         return self._pictured
 
-    def picture(self, path: str) -> Photo:
-        "One of a passage's pictures."
-        return load_photo(path)
+    def likeness(self, photo: Photo) -> dict[str, float]:
+        "How much each of those pictures looks like `photo`. One that cannot be read is left out."
+        paths = sorted({path for passage in self.pictured() for path in passage.pictures})
+        if not paths:
+            return {}
+        own, vectors = _matcher().features(photo), _vectors(paths, self._vectors)
+        return {path: float(own @ vector) for path, vector in zip(paths, vectors, strict=True) if len(vector)}

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['pick_tagger', 'tag_words', 'find_phrases', 'stems', 'is_plural', 'is_a_kind', 'premises', 'quality_of', 'subject_of',
-           'wants_sentences', 'wants_the_text', 'stands_in', 'as_written', 'is_a_code']
+           'wants_sentences', 'wants_the_text', 'stands_in', 'as_written', 'declines', 'is_a_code', 'describes']
 
 # %% ../../nbs/support/words.ipynb #40b35b9b
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
@@ -198,6 +199,20 @@ def as_written(answer: str, text: str) -> str:
     return found[0] if found else answer
 
 
+def declines(answer: str) -> bool:
+    "Whether `answer` only says that there is none."
+    return bool(re.fullmatch(r"(?i)unknown|not (known|recorded|stated|sure)|n/a|i (do not|don't) know", answer))
+
+
 def is_a_code(answer: str) -> bool:
     "Whether `answer` is a code, a price or a date: something that is read, and cannot be counted or known."
     return bool(re.search(r"\d{3}|\d[.,:/-]\d|[$£€¥] ?\d|[A-Za-z]-?\d", answer))
+
+# %% ../../nbs/support/words.ipynb #efe4a1f1
+def describes(sentence: str, names: Iterable[str]) -> bool:
+    "Whether `sentence` seems to say what the thing with these `names` looks like."
+    own, weight = set(stems(" ".join(names))), 0
+    for word, tag in tag_words(sentence.rpartition(": ")[2], "pattern")[0]:
+        if word.isascii() and word.islower() and not (set(stems(word)) <= own or _is_among(word, _ABSTRACT)):
+            weight += {"JJ": 2, "NN": 1, "NNS": 1}.get(tag, 0)
+    return weight >= 2

@@ -120,8 +120,8 @@ class Searcher(Protocol):
     def pictured(self) -> Sequence[Passage]:
         "All the passages that have `pictures`."
 
-    def picture(self, path: str) -> Photo:
-        "One of a passage's `pictures`. Raises `InputError` if it cannot be read."
+    def likeness(self, photo: Photo) -> Mapping[str, float]:
+        "For each of those pictures, how much it looks like `photo`: a cosine, which is near 1 for the same thing."
 
     def refresh(self) -> None: ...
 

@@ -88,7 +88,8 @@ _Key = tuple[str, str, str]  # a passage's file, place and text
 
 class _EditedDocuments:
     def __init__(self, original: Searcher, drafts: dict[_Key, Draft]) -> None:
-        self.original, self.drafts, self.picture, self.refresh = original, drafts, original.picture, original.refresh
+        self.original, self.drafts = original, drafts
+        self.likeness, self.refresh = original.likeness, original.refresh
         self.found: dict[_Key, Passage] = {}  # as edited
 
     def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
