@@ -17,7 +17,7 @@ from .support._each import each, stage
 from .support._replies import ANSWER_TOKENS, answer_text
 from .support._sentences import first_sentence, whole_sentences
 from .support._templates import Template
-from .support._words import as_written, stands_in, stems, wants_sentences, wants_the_text
+from .support._words import as_written, is_a_code, stands_in, stems, wants_sentences, wants_the_text
 from .support.protocols import Models, Request
 from .support.result import Result
 from .support.settings import Settings
@@ -145,7 +145,7 @@ def look_closer(
 
     asked = looks(question, text, settings)
     seen = [direct_answer("aided", asked["aided"], models.vlm, settings)]
-    if not (text.answer or is_quoted(seen[0].answer, text.context, question)):
+    if not (text.answer or is_quoted(seen[0].answer, text.context, question) or is_a_code(seen[0].answer)):
         return [*others, text]
     if _seen(asked["aided"], seen[0], models, settings) < np.log(0.25):
         return [*others, replace(text, answer="")]

@@ -16,6 +16,7 @@ import timeit
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -35,6 +36,7 @@ from dietcoke_nb.bench._meter import (
     machine,
     matmul_rate,
     peak_gb,
+    priced,
     sample_questions,
 )
 from ._peer import against_peer
@@ -54,8 +56,10 @@ from ..support.settings import METHODS
 from ..support.values import BLANK, Example, InputError
 
 # %% ../../nbs/bench/benchmark.ipynb #2936ec7e
-def _photo_to_answer(preset: str, count: int, batch: int = 16, **options: Any) -> dict[str, Any]:
+def _photo_to_answer(preset: str, count: int, batch: int = 16, prices: bool = False, **options: Any) -> dict[str, Any]:
     vqa, (*questions, first) = load(preset, cache=False, **options), sample_questions(count + 1)
+    if prices:
+        *questions, first = map(priced, [*questions, first])
     vqa.ask_many([first])
     loaded = {model for model in vars(vqa.models).values() if model and "model" in vars(model)}
     decoders = [model._decoder for model in loaded if "_decoder" in vars(model)]
@@ -194,6 +198,20 @@ def _vision_jobs(folder: str, shrink: int, side: int) -> _Jobs:
     return jobs
 
 # %% ../../nbs/bench/benchmark.ipynb #3c8ac32f
+def _default_jobs(folder: str, count: int) -> _Jobs:
+    things, entries = ["cup of coffee", "cat", "astronaut", "rocket", "motorcycle"], []
+    for n, (thing, looks) in enumerate(product(things, ["red", "small white", "striped", "tall black"])):
+        entries.append(f"## {thing} {n}\nA {looks} {thing} on a plain ground. We acquired it in {1950 + n}.\n")
+    Path(folder, "collection.md").write_text("\n".join(entries))
+    paths: dict[str, dict[str, Any]] = {
+        "no reading": {"strategies": ("glance", "details", "direct"), "min_bearing": 0.0, "calibrated_for": ""},
+        "default": {},
+        "about text": {"prices": True},
+        "documents": {"documents": folder},
+    }
+    return {name: partial(_photo_to_answer, "standard", count, **options) for name, options in paths.items()}
+
+# %% ../../nbs/bench/benchmark.ipynb #3c22b0e3
 def _jobs(mode: str, n: int | None, lossy: bool, shrink: int) -> _Jobs:
     if mode == "small":
         kinds = {"captioner": PlainVLM, "writer": PlainSeq2Seq, "answerer": PlainLM, "explainer": PlainLM}
@@ -234,7 +252,7 @@ def _ratios(mode: str, paths: dict[str, Any]) -> dict[str, Any]:
     for name, path in others:
         if mode in ("small", "7b", "vision"):
             found["speedup" if name == "ours" else f"{name}_speedup"] = round(first["seconds"] / path["seconds"], 2)
-        elif mode in ("scaling", "methods"):
+        elif mode in ("scaling", "methods", "default"):
             more = path["questions"] / first["questions"]
             found[f"{name}: work ratio"] = round(more * path["flop"] / first["flop"], 2)
             found[f"{name}: time ratio"] = round(more * path["seconds"] / first["seconds"], 2)
@@ -266,7 +284,7 @@ def benchmark(
     side: int | None = None,
     peer: str | None = None,
 ) -> dict[str, Any]:
-    "Run one mode: small, peer, 7b, vision, scaling, methods, presets, memory, documents or repeat."
+    "Run one mode: small, peer, 7b, vision, scaling, methods, default, presets, memory, documents or repeat."
     found: dict[str, Any] = {"mode": mode, **machine(), **({"shrink": shrink} if mode in ("7b", "vision") else {})}
     if mode == "peer":
         return found | against_peer(peer or os.environ.get("DIETCOKE_LLAMA_CPP"), [questions] if questions else [1, 16])
@@ -275,6 +293,8 @@ def benchmark(
         if mode == "vision":
             found["side"] = side or (512 if best_device() == "cpu" else 2048)
             jobs = _vision_jobs(folder, shrink, found["side"])
+        elif mode == "default":
+            jobs = _default_jobs(folder, questions or 16)
         else:
             jobs = _jobs(mode, questions, lossy, shrink)
         for name, job in jobs.items():

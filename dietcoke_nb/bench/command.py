@@ -27,7 +27,8 @@ def _bench(args: Namespace) -> None:
 
 def _add_bench(command: cli.Command) -> None:
     add = command("bench", _bench, "time our path against a plain baseline").add_argument
-    modes = ["small", "peer", "7b", "vision", "scaling", "methods", "presets", "memory", "documents", "repeat"]
+    modes = ["small", "peer", "7b", "vision", "scaling", "methods", "default", "presets"]
+    modes += ["memory", "documents", "repeat"]
     add("--mode", choices=modes, default="small", help="what to measure (default: the small preset)")
     add("--questions", type=cli.count, metavar="N", help="how many questions")
     add("--lossy", action="store_true", help="also time skip_agreed, in the quickest dtype")

@@ -141,16 +141,17 @@ class _Seeing(Decoding):
         given = {"max_pixels": max_pixels, "processor_options": processor_options}
         self._own |= {key: value for key, value in given.items() if value}
 
-    def _has_large_photos(self) -> bool:
+    def has_large_photos(self) -> bool:
+        "Whether a photo becomes hundreds of tokens, and not one small grid."
         config, splits = self._config, self._own.get("processor_options", {}).get("do_image_splitting")
         has_grid = config.model_type in ONE_GRID and config.vision_config.model_type != "pixtral" and not splits
         return not (has_grid and suits_tree(config))
 
     @cached_property
     def _prompter(self) -> _Prompter:
-        options, bound = self._own.get("processor_options", {}), 2**20 if self._has_large_photos() else math.inf
+        options, bound = self._own.get("processor_options", {}), 2**20 if self.has_large_photos() else math.inf
         processor = self._text_parts(transformers.AutoProcessor.from_pretrained, **options)
-        if not self._has_large_photos() and hasattr(images := processor.image_processor, "do_image_splitting"):
+        if not self.has_large_photos() and hasattr(images := processor.image_processor, "do_image_splitting"):
             images.do_image_splitting, images.size = False, images.max_image_size
         return _Prompter(self.model, processor, self._own.get("max_pixels", bound), self._template)
 
@@ -164,7 +165,7 @@ class _Seeing(Decoding):
     def _row(self, view: View, text: str, lead: str = "") -> Row:
         "The prompt for `text` about `view`, and then the `lead` with which the reply must begin."
         text, lead = self._prompter.as_text(text), self._prompter.spaced(lead)
-        if self._has_large_photos():
+        if self.has_large_photos():
             return _processed_row(self._prompter, view.photo, text, lead)
         return _grid_row(self._prompter, self._seen, view, text, lead)
 
@@ -180,7 +181,7 @@ class _Responding(_Seeing):
     @property
     def can_trace(self) -> bool:
         "Whether `trace_patches` works."
-        return not self._has_large_photos()
+        return not self.has_large_photos()
 
     @property
     def cache_edition(self) -> int:

@@ -27,7 +27,7 @@ from ._upgrade import with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, is_among, open_run, write_submission
 from ..support._codec import decode, encode, fingerprint
-from ..support.protocols import identity_of
+from ..support.protocols import can, identity_of
 from ..support.settings import Settings
 from ..support.values import Example, InputError, ModelError
 
@@ -121,6 +121,12 @@ def _go(runner: _Runner, progress: bool) -> None:
     follow("answering", runner.work(answer_task, runner.tasks(), runner.results), runner.results)
 
 # %% ../../nbs/runs/runs.ipynb #4e66eef2
+def _usual_batch(vqa: VQA, used: dict[str, Any]) -> int:
+    size = 64 if '"device": "cuda"' in json.dumps(used) else 16
+    models = [getattr(vqa.models, role) for role in used]
+    return size // 4 if any(can(m, "has_large_photos") and m.has_large_photos() for m in models) else size
+
+
 def _check_options(settings: Settings, limit: int | None, has_examples: bool, batch_size: int | None) -> None:
     for name, value in [("limit", limit), ("batch size", batch_size)]:
         if value is not None and value < 1:
@@ -238,7 +244,7 @@ def run(
         plan: dict[str, Any] = {"limit": limit, "multiple_choice": multiple_choice, "reverse": reverse}
         plan["models"] = pool.ask(identities) if pool and ray_address else identities(vqa)
         order = source.items[:limit][::-1] if reverse else source.items[:limit]
-        size = batch_size or (64 if '"device": "cuda"' in json.dumps(plan["models"]) else 16)
+        size = batch_size or _usual_batch(vqa, plan["models"])
         batches: list[Sequence[Item]] = [order[start : start + size] for start in range(0, len(order), size)]
         runner = _Runner(vqa, finder, batches, results, observations, plan["models"], pool=pool)
         _complete(plan, runner, source, outside)
