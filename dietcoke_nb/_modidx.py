@@ -851,6 +851,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'dietcoke_nb/models/ocr.py'),
                                         'dietcoke_nb.models.ocr.TextReader._lines': ( 'models/ocr.html#textreader._lines',
                                                                                       'dietcoke_nb/models/ocr.py'),
+                                        'dietcoke_nb.models.ocr.TextReader._read': ( 'models/ocr.html#textreader._read',
+                                                                                     'dietcoke_nb/models/ocr.py'),
                                         'dietcoke_nb.models.ocr.TextReader.identity': ( 'models/ocr.html#textreader.identity',
                                                                                         'dietcoke_nb/models/ocr.py'),
                                         'dietcoke_nb.models.ocr.TextReader.read': ( 'models/ocr.html#textreader.read',

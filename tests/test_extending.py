@@ -11,13 +11,14 @@ from dietcoke_nb.evaluation import Metric
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
 from dietcoke_nb.support._templates import TEMPLATES
-from dietcoke_nb.support.values import Candidate
+from dietcoke_nb.support.values import Candidate, Region
 from dietcoke_nb.views.report import report
 
 EVERYTHING = {"strategies": ("captions", "long", "oad", "details", "direct"), "explain_choice": True, "by_letter": True}
 NEEDS = {"writer_img2llm": {"writer_prompt": "img2llm"}, "writer_examples": {"writer_prompt": "examples"}}
 NEEDS |= {"round_trip": {"check_pairs": True}, "fusion_without_rationales": {"rationales": "none"}}
-NEEDS |= {"premise": {"selector": "evidence", "check_premise": True}}
+NEEDS |= {name: {"selector": "evidence", "check_premise": True} for name in ("premise", "quality")}
+NEEDS |= {name: {"function": "standard", "strategies": ("direct", "text")} for name in ("lines", "aided")}
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -26,9 +27,11 @@ def test_every_prompt_can_be_replaced(name, tmp_path):
     marked = "MARK" + text if isinstance(text, str) else ["MARK" + text[0], *text[1:]]
     model.reply = lambda request: "Which one is it?"
     (tmp_path / "notes.txt").write_text("The bus is new.")
-    vqa = fake_vqa(model=model, prompts={name: marked}, **EVERYTHING, **NEEDS.get(name, {}))
-    vqa.models = replace(vqa.models, documents=Documents([tmp_path / "notes.txt"]))
-    vqa.ask(noise(0), "What is the bus like?", ["new", "old"])
+    model.read = lambda photos: [[Region((0, 0, 9, 9), "BUS")]] * len(photos)
+    model.score_replies = lambda asked: [-9.0 * (reply == " No") for *_, reply in model.note("score_replies", asked)]
+    vqa = fake_vqa(model=model, prompts={name: marked}, **EVERYTHING | NEEDS.get(name, {}))
+    vqa.models = replace(vqa.models, reader=model, documents=Documents([tmp_path / "notes.txt"]))
+    vqa.ask(noise(0), "What is the red bus like?", ["new", "old"])
     assert "MARK" in repr(model.calls)
 
 

@@ -94,6 +94,13 @@ def run_page(page, folder):
     if page == "04_attribution":  # it looks inside its model
         answerer = import_module("tiny").causal(folder / "tiny", "llama")
         models["answerer"] = import_module("dietcoke_nb.models.causal").CausalLM(answerer, dtype="float32")
+    if page == "08b_reading":
+        models["reader"] = import_module("dietcoke_nb.models.ocr").TextReader()
+    if page == "09_documents":  # it goes on with the passages that it finds
+        models["vlm"] = StandIn()
+        models["vlm"].suggest = lambda questions: [["Coffee."]] * len(questions)
+        models["vlm"].score_answers = lambda pairs: [0.0] * len(pairs)
+        models["captioner"] = models["vlm"]  # the two roles have one spec, and so share a model
     assistant._infer, assistant._make = (
         lambda role, spec: spec | {"backend": "causal"},
         lambda role, _: models.get(role, StandIn()),

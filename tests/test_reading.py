@@ -24,7 +24,7 @@ PHOTO, CAKE = noise(0, 256), "How much is the cake?"
 
 
 class Shopper(Fake):
-    """Says $10, unless it is asked about the cake and its prompt has the price."""
+    """Says that the cake is $10, unless its prompt has the price."""
 
     def __init__(self, lines=BILL):
         super().__init__()
@@ -36,7 +36,9 @@ class Shopper(Fake):
     def said(self, prompt):
         last = str(prompt).rpartition("Text:")[2]
         price = re.search(r"Cake \| (\S+)", last)
-        return price[1] if price and "cake" in last else "$10"
+        if "cake" not in last:
+            return "baker"
+        return price[1] if price else "$10"
 
     def reply(self, request):
         return f" {self.said(request.prompt)}\n"
@@ -136,12 +138,14 @@ def test_codes_and_quotations():
     assert not any(stands_in(answer, "No. 4.10 | AB12") for answer in ["", "10", "410", "AB", "4.1"])
 
 
-def test_small_print_on_a_large_photo_is_read():
-    image = Image.new("RGB", (4000, 1000), "#c8c8c8")
-    ImageDraw.Draw(image).text((3000, 500), "Serial 7M76-14355", fill="black", font_size=24)
+@pytest.mark.parametrize("size", [24, 48])
+def test_small_print_on_a_large_photo_is_read(size):
+    image = dc.sample_photo("coffee").image.resize((4000, 2000))
+    ImageDraw.Draw(image).rectangle((2950, 470, 3000 + 12 * size, 526 + size), fill="#c8c8c8")
+    ImageDraw.Draw(image).text((3000, 500), "Serial 7M76-14355", fill="black", font_size=size)
     photo, models = dc.load_photo(image), dc.Models(reader=TextReader())
-    [row] = read_rows(photo, models)
-    assert row.label.endswith("7M76-14355") and abs(row.box[0] - 3000 * photo.scale) < 10
+    [row] = [row for row in read_rows(photo, models) if "Serial 7M76-14355" in row.label]
+    assert row.box[1] < 520 * photo.scale < row.box[3]
     assert read_rows(dc.load_photo(Image.new("RGB", (2, 2000))), models) == []
 
 

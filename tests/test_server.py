@@ -403,10 +403,10 @@ def test_a_served_vision_model_gives_the_default_method_with_no_local_weights(mo
         return {"text": reply, "choice": {"logprobs": logprobs}}
 
     mock.rule, vqa = vision, dc.load(vlm=f"m@{mock.url}")
-    assert {identity["url"] for identity in identities(vqa).values()} == {mock.url}
+    assert {identity["url"] for role, identity in identities(vqa).items() if role != "reader"} == {mock.url}
     result = vqa.ask(noise(0), "What is it?")
     share = math.exp(-0.3) if tells else 5 / 6
-    assert (result.answer, result.confidence) == ("tea", pytest.approx((6 * share + 2) / 8))
+    assert (result.answer, result.confidence) == ("tea", pytest.approx(share))
     assert "agreement between samples" in repr(result) and result.candidates[0].automatic_rationale
     assert any("data:image/jpeg;base64," in str(body) for body in mock.bodies)
     assert vqa.ask(noise(0), "Which?", ["milk", "tea"]).answer == "tea"

@@ -8,13 +8,13 @@ __all__ = ['TextReader']
 # %% ../../nbs/models/ocr.ipynb #495bf1b7
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from importlib.metadata import version
 from typing import Any
 
 from PIL import Image
 
-from ..support.values import InputError, Photo, Region, in_rows
+from ..support.values import Box, InputError, Photo, Region, in_rows
 
 # %% ../../nbs/models/ocr.ipynb #1bfd80c4
 def _covers(line: Region, other: Region) -> bool:
@@ -49,7 +49,7 @@ class TextReader:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         from rapidocr import RapidOCR
 
-        options = {"Global.log_level": "error", "Global.text_score": self.threshold, "Global.use_cls": False}
+        options = {"Global.log_level": "error", "Global.text_score": 0.3, "Global.use_cls": False}
         # Lines are found at 2,048 pixels at most, and then read in full.
         options |= {"Det.limit_type": "max", "Det.limit_side_len": 2048, "Global.max_side_len": 6144}
         options["EngineConfig.onnxruntime.intra_op_num_threads"] = int(os.environ.get("OMP_NUM_THREADS") or -1)
@@ -57,21 +57,33 @@ class TextReader:
 
     def read(self, photos: Sequence[Photo]) -> list[list[Region]]:
         "Each photo's lines, in reading order. A line's `label` is its text."
-        found = []
-        for photo in photos:
-            full = photo.in_full()
-            fine, coarse = (self._lines(photo, full, side) for side in (max(1024, *full.size), 512))
-            found.append([line for row in in_rows(_merged(fine, coarse)) for line in row])
-        return found
+        return [[line for row in in_rows(self._read(photo)) for line in row] for photo in photos]
 
-    def _lines(self, photo: Photo, full: Image.Image, side: int) -> list[Region]:
-        width, height = (round(length * side / max(full.size)) for length in full.size)
+    def _read(self, photo: Photo) -> list[Region]:
+        full, whole = photo.in_full(), (0, 0, *photo.image.size)
+        found = [self._lines(photo, full, whole, side) for side in (max(1024, *full.size), 512)]
+        if max(full.size) > 2048:
+            found.append(self._lines(photo, full, whole, 1024))
+            for line in [line for line in found[0] if line.score < 0.95][:12]:
+                left, top, right, bottom = line.box
+                margin = min(right - left, bottom - top)
+                found.append(
+                    self._lines(
+                        photo, full, (left - 2 * margin, top - margin, right + 2 * margin, bottom + margin), 640
+                    )
+                )
+        return reduce(_merged, ([line for line in lines if line.score >= self.threshold] for lines in found))
+
+    def _lines(self, photo: Photo, full: Image.Image, box: Box, side: int) -> list[Region]:
+        "The lines inside `box`, when its longer side is shown at `side` pixels."
+        left, top, right, bottom = (round(edge * full.width / photo.image.width) for edge in box)
+        part = full if box == (0, 0, *photo.image.size) else full.crop((left, top, right, bottom))
+        width, height = (round(length * side / max(1, *part.size)) for length in part.size)
         if min(width, height) < max(16, side / 100):  # a sliver, which the engine would blow up
             return []
-        found, shrink, lines = self._engine(full.resize((width, height))), photo.image.width / width, []
+        found, lines = self._engine(part.resize((width, height))), []
         for i, text in enumerate(getattr(found, "txts", None) or ()):
-            (left, top), (right, bottom) = found.boxes[i].min(axis=0) * shrink, found.boxes[i].max(axis=0) * shrink
-            lines.append(
-                Region((int(left), int(top), int(right), int(bottom)), text.strip(), round(found.scores[i], 3))
-            )
+            corners = found.boxes[i] * ((box[2] - box[0]) / width) + box[:2]
+            x0, y0, x1, y1 = map(int, [*corners.min(axis=0), *corners.max(axis=0)])
+            lines.append(Region((x0, y0, x1, y1), text.strip(), round(found.scores[i], 3)))
         return lines

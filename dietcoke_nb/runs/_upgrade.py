@@ -43,7 +43,14 @@ def _in_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
 
 # %% ../../nbs/runs/upgrade.ipynb #3cc31f6f
 _WITHOUT_TEXT = ["glance", "details", "direct"]
-_FITTED = ["text_weight", "confidence_temperature", "calibration", "choice_calibration", "calibrated_for"]
+_FITTED = [
+    "text_weight",
+    "vote_weight",
+    "confidence_temperature",
+    "calibration",
+    "choice_calibration",
+    "calibrated_for",
+]
 
 
 def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -51,6 +58,9 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["version"] == 1:
         manifest = _in_format_2(manifest)
     settings = manifest["plan"]["settings"] | {"min_bearing": 0.0}
+    vlm = manifest["plan"].get("models", {}).get("vlm")
+    if not (isinstance(vlm, dict) and settings["calibrated_for"].startswith(f"{vlm.get('name')}")):
+        settings["calibrated_for"] = ""  # its weights overruled any vision model, and must go on doing so
     predates = [*manifest.get("predates", ()), "min_bearing", *_FITTED]
     if settings["strategies"] == _WITHOUT_TEXT:
         predates.append("strategies")
@@ -70,7 +80,7 @@ def with_its_ids(source: QuestionSet, rows: Mapping[str, Any]) -> QuestionSet:
 def with_its_method(config: dict[str, Any]) -> dict[str, Any]:
     "A configuration, with the settings that its calibration takes for granted."
     settings = config.get("settings", {})
-    if "min_bearing" in settings or not settings.get("calibrated_for"):
+    if not settings.get("calibrated_for"):
         return config
     implied: dict[str, Any] = {"min_bearing": 0.0}
     if f"; {', '.join(_WITHOUT_TEXT)};" in str(settings["calibrated_for"]):

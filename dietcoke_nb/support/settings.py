@@ -55,21 +55,21 @@ class _Memory:  # chapter 5
 # %% ../../nbs/support/settings.ipynb #8e285897
 @dataclass(frozen=True, kw_only=True)
 class _Weights:  # chapters 8 and 9
-    text_weight: Weight = 1.8  # the weight of the language model's evidence, against the vision model's 1
-    vote_weight: Weight = 0.0  # what an option gains for each strategy that proposed it
-    confidence_temperature: Positive = 5.0  # divides the options' scores before they become shares
+    text_weight: Weight = 1.69  # the weight of the language model's evidence, against the vision model's 1
+    vote_weight: Weight = 1.06  # what an option gains for each strategy that proposed it
+    confidence_temperature: Positive = 6.62  # divides the options' scores before they become shares
     min_bearing: Weight = 0.05  # contexts count only if they move the language model's belief by this many nats
     text_suggestions: bool = True  # the language model suggests options, as the vision model does
     by_letter: bool = True  # in multiple choice, the vision model picks a letter, and the language model sees no list
     letter_text_weight: Weight = 0.65  # takes the place of `text_weight` when it picks a letter
     # the terms that turn the winner's share into its chance of being right; `dietcoke calibrate` fits them
-    calibration: Calibration | Literal[False] = (-0.62, 0.5, 0.5)
+    calibration: Calibration | Literal[False] = (-1.19, 0.11, 0.3, 1.85)
     choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # `calibration`, for multiple choice
     # the models, strategies and weights that the calibrations were fitted with; with others they are not used,
     # and another vision model's own answer stands
     calibrated_for: str = (
         "HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolVLM-500M-Instruct, HuggingFaceTB/SmolLM2-1.7B;"
-        " glance, details, direct, text; 1.8, 0, 0.65, 5"
+        " glance, details, direct, text; 1.69, 1.06, 0.65, 6.62"
     )
     check_premise: bool = True  # ask whether what the question takes for granted is in the photo
     min_confidence: Share = 0.25  # a result with a lower confidence is marked `unsure`

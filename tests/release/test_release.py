@@ -48,8 +48,10 @@ def resumes(name, options):
         run(loaded(model := Fake(), **options), "quiz.csv", out=f"{name}-run", batch_size=2, progress=False)
         assert "What is thing 0" not in repr(model.calls)
     now, then = lines(f"{name}-run/results.jsonl"), lines(f"{name}-run.jsonl")
-    assert now[:2] == then[:2] and read(f"{name}-run/run.json")["version"] == 2
+    assert now[:2] == then[:2] and read(f"{name}-run/run.json")["version"] == 3
     keys = ("answer", "confidence", "candidates", "options", "memory", "sources")
+    if name in ("standard", "documents"):  # the default explains and cites in its own way
+        keys = ("answer", "confidence", "options") if name == "standard" else ("answer",)
     assert holds(now, [{key: line[key] for key in keys if key in line} for line in then])
 
 
@@ -114,11 +116,18 @@ def test_a_result_opens_whole(stored, release):
     assert holds(json.loads(dc.Result.from_json(Path("result.json").read_text()).to_json()), read("result.json"))
 
 
+AS_RELEASED = {"min_bearing": 0, "calibrated_for": ""}
+
+
 @pytest.mark.parametrize(
     ("release", "options", "again"),
     [
         (FIRST, {"preset": "small", "method": "dietcoke", "cutting": "authors", "judge": "writing"}, set()),
-        (SECOND, {"documents": "notes.md"}, {"answer", "suggest", "suggest_after"}),
+        (
+            SECOND,
+            {"documents": "notes.md"} | AS_RELEASED,
+            {"answer", "suggest", "suggest_after", "score_answers", "respond"},
+        ),
     ],
 )
 def test_a_cache_spares_every_call_but_traces_and_answers_that_may_be_cut_off(stored, release, options, again):
@@ -134,7 +143,8 @@ def test_a_calibration_holds_and_its_run_can_be_calibrated_again(stored, cli):
     assert (result.confidence_kind, result.settings["text_weight"]) == ("calibrated", 13.9)
     before = dc.load(config="calibrated.toml").settings
     assert cli("calibrate", "labelled-run", "--gold", "labelled.csv")[0] == 0
-    assert dc.load(config="calibrated.toml").settings == before
+    assert dc.load(config="calibrated.toml").settings.change(calibration=before.calibration) == before
+    assert loaded(config="calibrated.toml").ask(noise(0), QUESTION).confidence_kind == "calibrated"
 
 
 def test_a_run_that_numbered_the_rows_of_a_file_with_an_index_column_keeps_its_numbers(tmp_path):
