@@ -184,7 +184,7 @@ def conclude(scene: Scene, candidates: Sequence[Candidate], verdict: Verdict, se
     if raw is None:
         raw = next((c.raw for c in candidates if c.answer == verdict.answer), verdict.answer)
     if not captions:
-        captions = (scene.recall.caption,) if scene.recall else candidates[0].context
+        captions = (scene.recall.caption,) if scene.recall else next((c.context for c in candidates if not c.boxes), ())
     return Result(
         question_id=question.id,
         question=question.text,

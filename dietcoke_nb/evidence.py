@@ -190,7 +190,7 @@ def gather(question: Question, candidates: Sequence[Candidate], models: Models, 
 
     if any(c.strategy == "aided" for c in candidates):  # chapter 8b: the photo's text bears on the question
         proposed = [option for option, _ in pool(question, candidates, [], settings)]
-        return each(lambda option: hear_readers(question, option, candidates, models, settings), proposed)
+        return hear_readers(question, proposed, candidates, models, settings)
 
     candidates = [c for c in candidates if c.strategy != "text"]
     blind = glance_prompt([], question, settings).text

@@ -155,22 +155,23 @@ def look_closer(
 
 # %% ../nbs/08b_reading.ipynb #033cce04
 def hear_readers(
-    question: Question, option: Option, candidates: Sequence[Candidate], models: Models, settings: Settings
-) -> Option:
-    "`option`, with its likelihood for those who have read the photo's text."
+    question: Question, options: Sequence[Option], candidates: Sequence[Candidate], models: Models, settings: Settings
+) -> list[Option]:
+    "`options`, with their likelihoods for those who have read the photo's text."
     [text] = [c for c in candidates if c.strategy == "text"]
-    proposer = next((c for c in candidates if c.strategy in option.sources), Candidate("", option.answer))
-    seen = each(lambda look: _seen(look, proposer, models, settings), looks(question, text, settings).values())
-    if not question.choices:
-        option = replace(option, answer=as_written(option.answer, " ".join(text.context)))
+    asked, least = looks(question, text, settings).values(), np.log(0.02)
 
-    read = call(models.answerer, "score", (text.prompt.text, f" {option.answer}\n")) if text.prompt else None
-    if stands_in(option.answer, question.text):  # it copies "like 01/12/2019" from the question
-        read = -np.inf
+    def heard(option: Option) -> Option:
+        proposer = next((c for c in candidates if c.strategy in option.sources), Candidate("", option.answer))
+        seen = each(lambda look: _seen(look, proposer, models, settings), asked)
+        answer = option.answer if question.choices else as_written(option.answer, " ".join(text.context))
+        read = call(models.answerer, "score", (text.prompt.text, f" {answer}\n")) if text.prompt else None
+        if stands_in(answer, question.text):  # it copies "like 01/12/2019" from the question
+            read = -np.inf
+        said = {"text": float(np.logaddexp(read or 0.0, least))}
+        return replace(option, answer=answer, seen=float(np.logaddexp(seen, least).mean()), read=said)
 
-    least = np.log(0.02)
-    said = {"text": float(np.logaddexp(read or 0.0, least))}
-    return replace(option, seen=float(np.logaddexp(seen, least).mean()), read=said)
+    return each(heard, options)
 
 # %% ../nbs/08b_reading.ipynb #ec40dd87
 @stage("Writing the answer")

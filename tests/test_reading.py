@@ -98,6 +98,10 @@ def test_an_edited_row_changes_the_answer():
     assert result.answer == "7.75" and len(text.boxes) == 2 and "Text:\nCake | 7.75\n<b>" in text.prompt.text
 
 
+def test_the_strategy_alone_on_a_photo_without_text():
+    assert reading(Shopper([]), strategies=["text"]).ask(PHOTO, CAKE).candidates == ()
+
+
 def test_the_longest_question_leaves_room_for_the_rows():
     assert reading().ask(PHOTO, "Well, " * 160 + CAKE).answer
 
