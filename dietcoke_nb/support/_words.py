@@ -213,8 +213,12 @@ def describes(sentence: str, names: Iterable[str]) -> bool:
     "Whether `sentence` seems to say what the thing with these `names` looks like."
     if re.search(r"\b(was|were|been|had)\b", sentence):
         return False
-    own, weight = {stem for name in names for stem in stems(name)[-1:]}, 0
-    for word, tag in tag_words(sentence.rpartition(": ")[2], "pattern")[0]:
-        if word.isascii() and word.islower() and not (set(stems(word)) <= own or _is_among(word, _ABSTRACT)):
-            weight += {"JJ": 2, "NN": 1, "NNS": 1}.get(tag, 0)
-    return weight >= 2
+    own = {stem for name in names for stem in stems(name)[-1:]}
+    tags = [
+        tag
+        for word, tag in tag_words(sentence.rpartition(": ")[2], "pattern")[0]
+        if word.isascii() and word.islower() and not (set(stems(word)) <= own or _is_among(word, _ABSTRACT))
+    ]
+    if own.isdisjoint(stems(sentence)):
+        return "JJ" in tags and not re.search(r"\d", sentence)
+    return "JJ" in tags or tags.count("NN") + tags.count("NNS") >= 2

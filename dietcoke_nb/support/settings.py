@@ -64,7 +64,7 @@ class _Weights:  # chapters 8 and 9
     letter_text_weight: Weight = 0.65  # takes the place of `text_weight` when it picks a letter
     # the terms that turn the winner's share into its chance of being right; `dietcoke calibrate` fits them
     calibration: Calibration | Literal[False] = (-1.19, 0.11, 0.3, 1.85)
-    choice_calibration: Calibration | Literal[False] = (-0.38, 1.16, 0.37)  # `calibration`, for multiple choice
+    choice_calibration: Calibration | Literal[False] = (0.09, 1.87, 0.13, -0.17)  # `calibration`, for multiple choice
     # the models, strategies and weights that the calibrations were fitted with; with others they are not used,
     # and another vision model's own answer stands
     calibrated_for: str = (
