@@ -214,11 +214,11 @@ def describes(sentence: str, names: Iterable[str]) -> bool:
     if re.search(r"\b(was|were|been|had)\b", sentence):
         return False
     own = {stem for name in names for stem in stems(name)[-1:]}
-    tags = [
-        tag
-        for word, tag in tag_words(sentence.rpartition(": ")[2], "pattern")[0]
-        if word.isascii() and word.islower() and not (set(stems(word)) <= own or _is_among(word, _ABSTRACT))
-    ]
+    tags = []
+    for word, tag in tag_words(sentence.rpartition(": ")[2], "pattern")[0]:
+        is_its_name = tag != "JJ" and set(stems(word)) <= own  # a model may call a red bus "red"
+        if word.isascii() and word.islower() and not (is_its_name or _is_among(word, _ABSTRACT)):
+            tags.append(tag)
     if own.isdisjoint(stems(sentence)):
         return "JJ" in tags and not re.search(r"\d", sentence)
     return "JJ" in tags or tags.count("NN") + tags.count("NNS") >= 2
