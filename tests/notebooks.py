@@ -54,6 +54,7 @@ for path in args.paths:
         if not passed:
             sys.exit(f"{notebook} failed")
         for model in made.values():
-            model.end_batch()
+            if hasattr(model, "end_batch"):
+                model.end_batch()
         shells.pop().reset()  # or its variables would keep their models in memory
         gc.collect()
