@@ -236,6 +236,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'dietcoke_nb/data/photos.py'),
                                          'dietcoke_nb.data.photos.Finder._index': ( 'data/photos.html#finder._index',
                                                                                     'dietcoke_nb/data/photos.py'),
+                                         'dietcoke_nb.data.photos.Finder._taken': ( 'data/photos.html#finder._taken',
+                                                                                    'dietcoke_nb/data/photos.py'),
                                          'dietcoke_nb.data.photos.Finder.find': ( 'data/photos.html#finder.find',
                                                                                   'dietcoke_nb/data/photos.py'),
                                          'dietcoke_nb.data.photos._as_seen': ('data/photos.html#_as_seen', 'dietcoke_nb/data/photos.py'),

@@ -265,3 +265,12 @@ def test_a_users_file_may_have_a_benchmarks_keys(tmp_path):
 
 def test_every_real_question_can_be_asked_as_multiple_choice(data):
     assert len(read_questions(data / "aokvqa/aokvqa_v1p0_val.json", multiple_choice=True).items) == 1145
+
+
+def test_one_photo_never_stands_in_for_those_of_two_lost_folders(tmp_path):
+    (tmp_path / "IMG_1.png").touch()
+    finder = Finder(tmp_path)
+    with pytest.warns(UserWarning, match="no folder"):
+        assert finder.find("C:/2019/IMG_1.png") == finder.find("C:/2019/IMG_1.png")
+    with pytest.raises(InputError, match="cannot be both"):
+        finder.find("C:/2023/IMG_1.png")

@@ -248,6 +248,10 @@ class Finder:
             raise InputError(f"{root}: there is no such folder of photos")
 
     @cached_property
+    def _taken(self) -> dict[str, str]:
+        return {}  # for each photo that was found by its name alone: the folder that it stands in for
+
+    @cached_property
     def _index(self) -> dict[str, list[str]]:
         index, seen = defaultdict(list), set()
         for folder, children, files in os.walk(self.root, followlinks=True):
@@ -269,6 +273,8 @@ class Finder:
             found = [path for path in namesakes if fits(name, path)]
             if len(found) == 1 and len(parts_of(found[0])) == 1:
                 folder = portable.rpartition("/")[0]
+                if (first := self._taken.setdefault(found[0], folder)) != folder:
+                    raise InputError(f"{name}: {found[0]} cannot be both this photo and the one in {first}")
                 warnings.warn(f"there is no folder {folder}, so its photos are taken from {self.root}", stacklevel=1)
         if len(found) > 1 and not _COCO.fullmatch(parts_of(found[0])[-1]):
             raise InputError(f"{name}: could be {found[0]} or {found[1]}; give its full name")
