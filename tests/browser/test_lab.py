@@ -263,6 +263,7 @@ def test_ask_shows_its_stages_and_then_only_the_result(lab):
     code = "import dietcoke_nb as dc\nvqa = dc.load('small', method='standard', cache=False)\n"
     page, _ = lab(code + f"vqa.ask(dc.sample_photo(), {QUESTION!r})")
     output = page.locator(".jp-OutputArea").first
-    expect(output).to_contain_text("Looking at the photo…", timeout=PATIENCE)
+    # any stage will do, since a short one may come and go between two looks at the page
+    expect(output).to_contain_text(re.compile(r"\w… \(\d+ s\)"), timeout=PATIENCE)
     expect(output.locator(".dietcoke-answer")).to_have_text(re.compile("caffeine|coffee"), timeout=PATIENCE)
     expect(output).not_to_contain_text("…")
