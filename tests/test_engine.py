@@ -190,6 +190,17 @@ def test_a_suggestion_does_not_stop_at_a_decimal_point(llama, written, suggested
     assert recite(CausalLM(llama), written).suggest_after(["?"])[0][0] == suggested
 
 
+def test_a_suggestion_may_begin_with_half_a_character(llama):
+    assert recite(CausalLM(llama), "éa").suggest_after(["?"])[0][0] == "éa"
+
+
+def test_blooms_positions_survive_half_precision(tmp_path):
+    folder, pairs = tiny.causal(tmp_path, "bloom"), [("A cup of coffee. " * 60, " a cup")]
+    half, full = CausalLM(folder, device="cpu", dtype="bfloat16"), CausalLM(folder, device="cpu")
+    ours, theirs = (next(lm.trace(pairs, "all")).attention for lm in (half, full))
+    np.testing.assert_allclose(ours, theirs, atol=0.03)
+
+
 def test_a_sentencepiece_model_keeps_the_spaces_between_its_pieces(tmp_path):
     lm = CausalLM(tiny.causal(tmp_path / "lm", "llama", tiny.sentencepiece))
     assert recite(lm, "teddy bear").suggest_after(["?"])[0][0] == "teddy bear" and lm.cache_edition

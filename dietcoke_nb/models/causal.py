@@ -48,7 +48,7 @@ class Decoding(Pretrained):
             self._own["template_options"] = template_options
 
     def _keeps_its_layers(self) -> bool:
-        return not suits_tree(self._config) and self._config.model_type not in ("gemma2", "gpt_neo", "bloom")
+        return not suits_tree(self._config) and self._config.model_type != "gemma2"
 
     def _gains_from_int8(self) -> bool:
         return suits_tree(self._config) and self._config.get_text_config().model_type in _QUICKER_IN_INT8

@@ -21,21 +21,20 @@ from dietcoke_nb.models._engine.decoder import (
     Writing,
     backing_off,
     check_numbers,
-    continuation,
     end_tokens,
     input_device,
     to_numpy,
     working_memory,
 )
-from .tree import TreeDecoder
+from .tree import EXTRA_CHANNELS, TreeDecoder
 from ...support._sentences import has_thought
 from ...support.protocols import Reply, Request
 from ...support.values import Array, Layers, ModelError
 
 # %% ../../../nbs/models/engine/calls.ipynb #82b245ac
 TREE = ["llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma", "gemma3_text", "smollm3", "phi", "phi3"]
-TREE += ["olmo2", "granite", "gpt2", "gpt_neox", "gptj", "opt", "qwen2_5_vl_text", "qwen3_vl_text"]
-RESUMING = ["gemma2", "gemma3n_text", "gemma4_text", "ministral3", "falcon", "gpt_neo", "bloom", "lfm2"]
+TREE += ["olmo2", "granite", "gpt2", "gpt_neox", "gptj", "gpt_neo", "bloom", "opt", "qwen2_5_vl_text", "qwen3_vl_text"]
+RESUMING = ["gemma2", "gemma3n_text", "gemma4_text", "ministral3", "falcon", "lfm2"]
 RESUMING += ["qwen2_vl_text", "qwen3_vl_moe_text", "qwen3_5_text", "qwen3_5_moe_text"]
 ONE_GRID = ["idefics3", "smolvlm", "llava"]  # a photo is a square of vectors, which are read as if they were words
 TREE_VISION = [*ONE_GRID, "llava_next", "internvl", "gemma3", "qwen2_5_vl", "qwen3_vl"]
@@ -59,7 +58,8 @@ def suits_tree(config: Any) -> bool:
 def decoder_for(model: Any, large_photos: bool = False) -> Decoder:
     "The quickest decoder that is right for `model`."
     budget = working_memory(input_device(model), large_photos)
-    if suits_tree(model.config) and model._supports_attention_backend:  # GPT-J gained that within transformers 5
+    takes_ours = model._supports_attention_backend  # GPT-J gained that within transformers 5
+    if suits_tree(model.config) and (takes_ours or model.config.model_type in EXTRA_CHANNELS):
         return TreeDecoder(model, budget)
     resumes = model.config.get_text_config().model_type in TREE + RESUMING and _reads_in_parts(model.config)
     return Decoder(model, budget if resumes else 0)
@@ -103,13 +103,15 @@ def _in_batches(
     return [done[i] for i in range(len(rows))]
 
 # %% ../../../nbs/models/engine/calls.ipynb #18038b1b
-def generate_rows(decoder: Decoder, rows: Sequence[Row], requests: Sequence[Request], tokenizer: Any) -> list[Reply]:
-    "A reply to each request, whose prompt is the matching row."
+def generate_rows(
+    decoder: Decoder, rows: Sequence[Row], requests: Sequence[Request], tokenizer: Any, begun: bool = False
+) -> list[Reply]:
+    "A reply to each request, whose prompt is the matching row. If `begun`, a row's last token opens its reply."
 
     def write(some: list[Row], asked: list[Request]) -> list[Reply]:
         writing = Writing(asked, tokenizer, end_tokens(decoder.model, tokenizer))
         decoder.write(some, writing)
-        return writing.replies()
+        return writing.replies([row.ids[-1] for row in some] if begun else ())
 
     kinds = [(r.max_tokens, r.seed is None, r.temperature, r.top_k) for r in requests]
     return _in_batches(decoder, write, rows, requests, extras=[r.max_tokens for r in requests], kinds=kinds)
@@ -148,15 +150,11 @@ def trace_ends(decoder: Decoder, rows: Sequence[Row], starts: Sequence[int]) -> 
 def branch_rows(decoder: Decoder, rows: Sequence[Row], tokenizer: Any, count: int) -> list[list[str]]:
     "Greedy replies that begin with each row's `count` likeliest tokens."
     likeliest = _in_batches(decoder, lambda some: decoder.next_logits(some).topk(count).indices.tolist(), rows)
-    decode, firsts, longer = continuation(tokenizer), [], []
-    for row, tokens in zip(rows, likeliest, strict=True):
-        for token in tokens:
-            firsts.append(decode([token], skip_special_tokens=True))
-            longer.append(decoder.followed(row, [token]))
+    longer = [decoder.followed(row, [token]) for row, tokens in zip(rows, likeliest, strict=True) for token in tokens]
 
     def finished(chosen: Sequence[int], request: Request) -> list[str]:
-        rests = generate_rows(decoder, [longer[i] for i in chosen], [request] * len(chosen), tokenizer)
-        return [firsts[i] + rest.text if rest.complete else "" for i, rest in zip(chosen, rests, strict=True)]
+        replies = generate_rows(decoder, [longer[i] for i in chosen], [request] * len(chosen), tokenizer, begun=True)
+        return [reply.text if reply.complete else "" for reply in replies]
 
     texts = finished(range(len(longer)), Request("", 5, r"[.\n]"))
     numbers = [i for i, text in enumerate(texts) if re.search(r"\d\.\d*\Z", text)]

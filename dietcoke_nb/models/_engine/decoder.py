@@ -120,9 +120,10 @@ class Writing:
                 self.ended[i] = bool(re.search(stop, self.decode(self.written[i])))
         return tokens
 
-    def replies(self) -> list[Reply]:
-        "The replies without special tokens, unless those mark a thought."
-        texts = [self.decode(ids, skip_special_tokens=not has_thought(self.decode(ids))) for ids in self.written]
+    def replies(self, firsts: Sequence[int] = ()) -> list[Reply]:
+        "The replies, each after its token of `firsts`, and without special tokens unless those mark a thought."
+        whole = [[*firsts[i : i + 1], *ids] for i, ids in enumerate(self.written)]
+        texts = [self.decode(ids, skip_special_tokens=not has_thought(self.decode(ids))) for ids in whole]
         return list(map(Reply, texts, self.ended))
 
     def by_stock(self, model: Any, **inputs: Any) -> list[Reply]:
