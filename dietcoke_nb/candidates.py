@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .captions import guided_captions
-from .knowledge import know
+from .knowledge import know, stored_knowledge
 from .support._calls import call, fits, fitted
 from .support._each import each, stage
 from .support._replies import ANSWER_TOKENS, STOPS, answer_has_ended, clean_answer, named_choice, whole_reply
@@ -116,6 +116,8 @@ def _read(source: Any, scene: Scene, models: Models, settings: Settings) -> Cont
     if source == "captions":
         return Context(scene, source, scene.captions)
     if source in ("short", "long"):
+        if store := getattr(models, f"{source}_knowledge"):
+            return stored_knowledge(scene, source, store)
         return know(scene, source, models.need("explainer"), settings)
     other = guided_captions(scene.question, models.need(source), replace(settings, caption_samples=0))
     return Context(scene, source, other.captions)
@@ -130,8 +132,13 @@ class FromText:
 
     @property
     def roles(self) -> tuple[str, ...]:
-        writers = {"captions": "captioner", "short": "explainer", "long": "explainer"}
-        return ("answerer", *(writers.get(source, source) for source in self.sources))
+        roles = ["answerer"]
+        for part in self.sources:
+            if part in ("short", "long"):
+                roles += ["explainer", f"{part}_knowledge"]
+            else:
+                roles.append("captioner" if part == "captions" else part)
+        return tuple(roles)
 
     def answer(self, scene: Scene, models: Models, settings: Settings) -> Candidate:
         parts = each(lambda source: _read(source, scene, models, settings), self.sources)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['patch_relevance', 'sample_patches', 'distinct_captions', 'draw_caption', 'guided_captions', 'extract_answers',
-           'write_question', 'check_pair', 'collect_pairs', 'presence_pair', 'choose_captions', 'look']
+           'write_question', 'check_pair', 'collect_pairs', 'presence_pair', 'choose_captions', 'brings_pairs', 'look']
 
 # %% ../nbs/01_captions.ipynb #63d1b49c
 import re
@@ -18,7 +18,7 @@ from .support._each import each, stage
 from .support._sentences import as_sentence
 from .support._templates import Template
 from .support._words import find_phrases, is_plural
-from .support.protocols import Captioner, Generator, Models, Request, Trace, View
+from .support.protocols import Captioner, Generator, Models, Request, Trace, View, can
 from .support.settings import Settings
 from .support.values import Array, Example, Photo, Question, Scene
 
@@ -184,14 +184,19 @@ def choose_captions(captions: Sequence[str], answers: Sequence[Example], count: 
     return tuple(chosen + unused)[:count]
 
 # %% ../nbs/01_captions.ipynb #33227d09
+def brings_pairs(captioner: object) -> bool:
+    "Whether the captioner's finished captions come with their QA pairs."
+    return can(captioner, "describe") and getattr(captioner, "has_pairs", True)
+
+
 def look(scene: Scene, models: Models, settings: Settings) -> Scene:
     "`scene`, with captions and QA pairs."
     captioner = models.need("captioner")
     seen = call(captioner, "describe", scene.question, settings.seed)
     if seen is None:
         seen = guided_captions(scene.question, captioner, settings)
-        if settings.pairs:
-            seen = replace(seen, pairs=_scene_pairs(seen.captions, models.need("writer"), settings))
-    commonest = extract_answers(seen.captions)[:30]
+    if settings.pairs and not brings_pairs(captioner):
+        seen = replace(seen, pairs=_scene_pairs(seen.captions, models.need("writer"), settings))
+    commonest = extract_answers(seen.captions)[: settings.captions]
     captions = choose_captions(seen.captions, commonest, settings.captions)
     return replace(scene, captions=captions, pairs=seen.pairs[: settings.pairs], patch_relevance=seen.patch_relevance)

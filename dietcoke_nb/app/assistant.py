@@ -20,7 +20,7 @@ from .presets import PRESETS
 from ..data._index import Documents
 from ..data._tables import read_text
 from ..memory import Memory
-from ..runs._pipeline import ROLES, VQA, pick, strategies_of, uses_memory
+from ..runs._pipeline import ROLES, VQA, pick, reads_only_captions, strategies_of, uses_memory
 from ..runs._upgrade import with_its_method
 from ..support._calls import folder_for
 from ..support.protocols import Models, identity_of
@@ -43,6 +43,7 @@ _BACKENDS = _LOCAL | {
     "lavis": "models.lavis.Lavis",
     "ocr": "models.ocr.TextReader",
     "img2llm-files": "data.precomputed.Img2LLMFiles",
+    "knowledge-file": "data.precomputed.KnowledgeFile",
     "regions-file": "data.precomputed.RegionsFile",
 }
 
@@ -59,15 +60,21 @@ def served(spec: Any) -> dict[str, Any]:
     return spec if "url" in spec else {}
 
 
+def _is_a_file(spec: Any) -> bool:
+    return isinstance(spec, dict) and (Path(spec["name"]).is_file() or str(spec["name"]).endswith((".json", ".tsv")))
+
+
 def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     name = spec["name"]
     if role == "reader":
         return spec | {"backend": "ocr"}
+    if role.endswith("_knowledge"):
+        return spec | {"backend": "knowledge-file"}
     if remote := served(spec):
         return remote | {"backend": "server" if role in _LANGUAGE else "server-vlm"}
     if name == "lavis":
         return spec | {"backend": "lavis"}
-    if Path(name).is_file() or name.endswith((".json", ".tsv")):
+    if _is_a_file(spec):
         return spec | {"backend": "regions-file" if role == "detector" else "img2llm-files"}
     if role == "detector":
         return spec | {"backend": "detector"}
@@ -84,6 +91,7 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
 _NEEDS = {"vlm": "answer", "probe": "embed", "detector": "detect", "proxy": "trace", "reader": "read"}
 _NEEDS |= dict.fromkeys(["writer", "answerer", "explainer"], "generate")
 _NEEDS |= dict.fromkeys(["captioner", "captioner2", "captioner3"], "caption")
+_NEEDS |= dict.fromkeys(["short_knowledge", "long_knowledge"], "look_up")
 
 
 def _make(role: str, spec: dict[str, Any]) -> Any:
@@ -199,6 +207,13 @@ class Recipe:
             named = [*self.file.get("models", {}), *self.overrides]
             specs |= {role: spec for role, spec in _followers(served(specs["vlm"])).items() if role not in named}
         return specs | {role: specs[role] | {"dtype": dtype} for role, dtype in self.dtypes.items()}
+
+    @property
+    def needs_photos(self) -> bool:
+        "Whether a run would open the photos. To tell, it makes no model."
+        spec = self.specs["captioner"]
+        is_stored = _is_a_file(spec) and spec.get("backend", "img2llm-files") == "img2llm-files"
+        return not (is_stored and reads_only_captions(self.settings))
 
     def build(self) -> Models:
         documents = self.documents() if self.documents else None  # first, since the files may be at fault

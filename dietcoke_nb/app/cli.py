@@ -86,17 +86,22 @@ def _ask(args: Namespace) -> None:
     print(result.to_json() if args.json else reasons(result))
 
 # %% ../../nbs/app/cli.ipynb #01e6de0d
-def _dry_run(args: Namespace, source: QuestionSet, finder: Finder) -> int:
+def _needs_photos(args: Namespace) -> bool:
     file = read_toml(Path(args.config), args.encoding) if args.config else {}
     recipe = Recipe(args.preset, args.method, file, overrides_of(args))
     recipe.settings, recipe.specs  # each reports its own mistakes
+    return recipe.needs_photos or bool(args.documents)
+
+
+def _dry_run(args: Namespace, source: QuestionSet, finder: Finder | None) -> int:
     if args.documents:
         documents = Documents(args.documents, args.encoding, folder_for(not args.no_cache))
         _say(f"the documents hold {len(documents):,} passages")
     problems, good = list(source.problems), set()
     for item in source.items[: args.limit]:
         try:
-            if (path := finder.find(item.image)) not in good:
+            path = finder.find(item.image) if finder else item.image
+            if finder and path not in good:
                 load_photo(path, item.image)
                 good.add(path)
             line: dict[str, Any] = {"question_id": item.id, "question": item.question, "image": path}
@@ -112,8 +117,10 @@ def _run(args: Namespace) -> int:
     if not (args.out or args.dry_run):
         raise InputError("run needs --out RUN, the folder to save into")
     reading = {"multiple_choice": args.multiple_choice, "encoding": args.encoding, "columns": dict(args.columns)}
+    photos = _needs_photos(args)
     source = read_questions(
         args.questions,
+        photos=photos,
         strict=not args.dry_run,
         unpack=args.limit,
         beside=[args.examples] if args.examples else [],
@@ -121,8 +128,9 @@ def _run(args: Namespace) -> int:
     )
     finder = Finder(args.images or source.path.parent)
     if args.dry_run:
-        return _dry_run(args, source, finder)
-    check_images(source, source.items[: args.limit], finder)  # before PyTorch is imported
+        return _dry_run(args, source, finder if photos else None)
+    if photos:
+        check_images(source, source.items[: args.limit], finder)  # before PyTorch is imported
     names = "out images limit multiple_choice reverse examples example_images batch_size workers ray_address encoding"
     with redirect_stdout(sys.stderr):
         done = run(

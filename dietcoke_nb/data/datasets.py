@@ -270,13 +270,16 @@ def read_questions(
     unpack: int | None = None,
     columns: Mapping[str, str] | None = None,
     beside: Sequence[Table] = (),
+    photos: bool = True,
 ) -> QuestionSet:
     """The questions in a file, `DataFrame` or `Dataset`; their choices only if `multiple_choice`.
 
     Bad rows raise only if `strict`. `unpack` limits how many rows have their embedded photos unpacked.
+    Without `photos`, a row need name none.
     `columns` maps a meaning, such as "question", to the name of its column here or in a table `beside` this one.
     """
-    records = Records(path, ["image", "question", *(["choices"] if multiple_choice else [])], columns, encoding)
+    needs = {"image": photos, "question": True, "choices": multiple_choice}
+    records = Records(path, [meaning for meaning, needed in needs.items() if needed], columns, encoding)
     header, kind, images = records.first.header, kind_of(records.first.record), dict[str, str]()
     if kind == "vqa" and "answers" in header and records.lacking(header) == ["question"] and "image" not in header:
         raise InputError(f"{records.path}: these are annotations; give the questions file here, and this one to --gold")
@@ -291,7 +294,8 @@ def read_questions(
         check_question(question, choices)
         if multiple_choice and not choices:
             raise InputError("it has no choices, which --multiple-choice needs")
-        if not (image := fields.image(unpack is None or len(images) < unpack)):
+        image = fields.image(unpack is None or len(images) < unpack)
+        if photos and not image:
             raise InputError("it names no image")
         if kind in ("vqa", "aokvqa") and image.isdecimal():
             image = f"{fields.record.get('coco_split', '')}/{int(image):012}.jpg".lstrip("/")

@@ -131,7 +131,9 @@ def locked(folder: Path) -> Iterator[None]:
 _Row = dict[str, Any]
 
 
-def _photo(name: str, finder: Finder, known: dict[Any, str]) -> _Row:
+def _photo(name: str, finder: Finder | None, known: dict[Any, str]) -> _Row:
+    if finder is None:
+        return {"photo": None}
     try:
         stat = os.stat(path := finder.find(name))
         file = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
@@ -166,7 +168,9 @@ def _first_difference(before: dict[str, _Row], now: dict[str, _Row], changed: di
     return "", ""
 
 # %% ../../nbs/runs/folder.ipynb #cf9e2a0e
-def _rows_now(items: Sequence[Item], finder: Finder, before: dict[str, _Row]) -> tuple[dict[str, _Row], dict[str, str]]:
+def _rows_now(
+    items: Sequence[Item], finder: Finder | None, before: dict[str, _Row]
+) -> tuple[dict[str, _Row], dict[str, str]]:
     "The row of each item, and the reason for each that has changed."
     known = {tuple(row["file"]): row["photo"] for row in before.values() if row.get("file")}
     now, changed = dict[str, _Row](), {}
@@ -190,7 +194,7 @@ def _have_nothing_in_common(before: dict[str, _Row], now: dict[str, _Row]) -> bo
 
 # %% ../../nbs/runs/folder.ipynb #79414ec7
 def reconcile(
-    folder: Path, items: Sequence[Item], finder: Finder, results: Journal, observations: Journal, in_order: bool
+    folder: Path, items: Sequence[Item], finder: Finder | None, results: Journal, observations: Journal, in_order: bool
 ) -> set[str]:
     "Bring the folder in line with `items`. Gives the ids of the rows that are new again."
     before = read_rows(folder)

@@ -78,6 +78,9 @@ def origin_of(part: Any, seen: set[int] | None = None) -> Any:
     return json.loads(json.dumps(part, default=describe, skipkeys=True, check_circular=False), parse_constant=str)
 
 # %% ../../nbs/runs/origin.ipynb #4aa90452
+_OPTIONAL = ("short_knowledge", "long_knowledge")  # roles that may be filled or not under the same settings
+
+
 def plan_of(settings: Settings) -> dict[str, Any]:
     "What a plan holds of the settings, the prompts, and the strategies and selector that are objects."
     parts = [part for part in (*settings.strategies, settings.selector) if not isinstance(part, str)]
@@ -93,7 +96,7 @@ def plan_changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
     "Each difference, in words."
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
-            if (key in old and key in new) or name not in ("", "models", "templates"):
+            if (key in old and key in new) or key in _OPTIONAL or name not in ("", "models", "templates"):
                 yield from plan_changes(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
     elif old not in (new, UNKNOWN) and name != "limit" and not (name.endswith(".revision") and old is None):
         if name.startswith("templates."):

@@ -64,6 +64,10 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
     predates = [*manifest.get("predates", ()), "min_bearing", *_FITTED]
     if settings["strategies"] == _WITHOUT_TEXT:
         predates.append("strategies")
+    captioner = manifest["plan"].get("models", {}).get("captioner")
+    if isinstance(captioner, dict) and captioner.get("backend") == "Img2LLMFiles" and "+" not in captioner["revision"]:
+        settings["pairs"] = 0  # stored captions with no file of pairs had none
+        predates.append("pairs")
     return manifest | {"version": 3, "plan": manifest["plan"] | {"settings": settings}, "predates": predates}
 
 # %% ../../nbs/runs/upgrade.ipynb #713f8408

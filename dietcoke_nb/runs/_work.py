@@ -24,7 +24,7 @@ from ._pipeline import VQA, answer
 from ..support._codec import to_json
 from ..support._each import each
 from ..support.result import Result
-from ..support.values import Example, InputError, Question, Recall, ReplyError
+from ..support.values import BLANK, Example, InputError, Question, Recall, ReplyError
 
 # %% ../../nbs/runs/work.ipynb #f8c50ce2
 Lines = dict[str, str]  # by question id
@@ -38,6 +38,7 @@ class Task:
     errors: dict[str, str] = field(default_factory=dict)
     recalls: dict[str, Recall] = field(default_factory=dict)
     shots: Sequence[Example] = ()
+    has_photos: bool = True  # if not, nothing will look, and each gets a blank under its own name
 
 
 def _work(task: Task, compute: Callable[[list[Question]], list[str]]) -> Lines:
@@ -45,9 +46,9 @@ def _work(task: Task, compute: Callable[[list[Question]], list[str]]) -> Lines:
     for item in task.items:
         try:
             if item.id not in errors:
-                questions.append(
-                    Question(load_photo(item.image, Path(item.image).name), item.question, item.choices, item.id)
-                )
+                name = Path(item.image).name
+                photo = load_photo(item.image, name) if task.has_photos else replace(BLANK, name=name)
+                questions.append(Question(photo, item.question, item.choices, item.id))
         except InputError as error:
             errors[item.id] = str(error)
     try:

@@ -18,11 +18,19 @@ from tqdm import tqdm
 from ..data._tables import Table
 from ..data.datasets import Item, QuestionSet, read_questions
 from ..data.photos import Finder
+from ..data.precomputed import Img2LLMFiles
 from ..memory import Memory, Observation
 from ._cluster import cluster
 from ._folder import Journal, locked, read_manifest, read_rows, reconcile, write_manifest
 from ._origin import as_begun, plan_changes, plan_of
-from ._pipeline import VQA, announce_downloads, first_memory, identities, uses_memory
+from dietcoke_nb.runs._pipeline import (
+    VQA,
+    announce_downloads,
+    first_memory,
+    identities,
+    reads_only_captions,
+    uses_memory,
+)
 from ._upgrade import with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, is_among, open_run, write_submission
@@ -32,7 +40,9 @@ from ..support.settings import Settings
 from ..support.values import Example, InputError, ModelError
 
 # %% ../../nbs/runs/runs.ipynb #0d13809a
-def _locate(items: Sequence[Item], finder: Finder) -> Task:
+def _locate(items: Sequence[Item], finder: Finder | None) -> Task:
+    if finder is None:
+        return Task(items, has_photos=False)
     located, errors = [], {}
     for item in items:
         try:
@@ -66,7 +76,7 @@ def check_images(questions: QuestionSet, items: Sequence[Item], finder: Finder) 
 @dataclass
 class _Runner:
     vqa: VQA
-    finder: Finder
+    finder: Finder | None  # none, if the photos are not needed
     batches: list[Sequence[Item]]
     results: Journal
     observations: Journal
@@ -75,6 +85,7 @@ class _Runner:
     shots: Sequence[Example] = ()
     fresh: Collection[str] = ()
     pool: Any = None  # of workers
+    images: str | None = None  # the folder in which a report finds the photos
 
     def work(self, job: Callable[[VQA, Task], Lines], tasks: Iterable[Task], journal: Journal) -> Iterator[int]:
         "Do the tasks and save their lines. Yields how many of each task's are new."
@@ -135,6 +146,11 @@ def _check_options(settings: Settings, limit: int | None, has_examples: bool, ba
         raise InputError("--examples FILE goes together with --set shots=N or --set seed_examples=K")
 
 
+def _needs_photos(vqa: VQA) -> bool:
+    is_stored = isinstance(vqa.models.captioner, Img2LLMFiles)
+    return not (is_stored and reads_only_captions(vqa.settings) and vqa.models.documents is None)
+
+
 def _documents_of(vqa: VQA, source: QuestionSet) -> Any:
     if (documents := vqa.models.documents) is None:
         return None
@@ -178,7 +194,7 @@ def _prepare(folder: Path, runner: _Runner, source: QuestionSet, plan: dict[str,
     notes = {
         "data": source.kind,
         "source": source.path.name,
-        "images": str(runner.finder.root),
+        "images": runner.images,
         "of": len(source.items),
     }
     notes |= {"preset": vqa.recipe and vqa.recipe.preset, "predates": begun.get("predates", [])}
@@ -223,10 +239,12 @@ def run(
     source, folder, reading = questions, Path(out), dict[str, Any](encoding=encoding, columns=columns)
     if examples is not None:
         reading["beside"] = [source.path if isinstance(source, QuestionSet) else source, examples]
+    photos = _needs_photos(vqa)
     if not isinstance(source, QuestionSet):
-        source = read_questions(questions, multiple_choice=multiple_choice, unpack=limit, **reading)
+        source = read_questions(questions, multiple_choice=multiple_choice, unpack=limit, photos=photos, **reading)
     finder, outside = Finder(images or source.path.parent), None
-    check_images(source, source.items[:limit], finder)
+    if photos:
+        check_images(source, source.items[:limit], finder)
     if is_among(source.path, [folder / "questions.jsonl"]):
         raise InputError(f"{source.path}: the run would write over these questions; choose a new folder for --out")
     if vqa.memory_file and not vqa.memory_file.exists():
@@ -246,7 +264,9 @@ def run(
         order = source.items[:limit][::-1] if reverse else source.items[:limit]
         size = batch_size or _usual_batch(vqa, plan["models"])
         batches: list[Sequence[Item]] = [order[start : start + size] for start in range(0, len(order), size)]
-        runner = _Runner(vqa, finder, batches, results, observations, plan["models"], pool=pool)
+        runner = _Runner(vqa, finder if photos else None, batches, results, observations, plan["models"], pool=pool)
+        if photos or images:
+            runner.images = str(finder.root)
         _complete(plan, runner, source, outside)
         _prepare(folder, runner, source, plan, begun)
         if not (ray_address or all(results.done(item.id) for item in order)):

@@ -141,6 +141,8 @@ class Models:
     proxy: Tracer | None = None  # is attributed when the answerer can neither trace nor score
     captioner2: Captioner | None = None  # DietCoke's Appendix D
     captioner3: Captioner | None = None
+    short_knowledge: Any = None  # its `look_up` gives knowledge, which the explainer then need not write
+    long_knowledge: Any = None
     documents: Searcher | None = None  # no model, and no role: what `--documents` gives
 
     def need(self, role: str) -> Any:

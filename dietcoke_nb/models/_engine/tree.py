@@ -103,7 +103,7 @@ def _bloom(ours: Pass, module: Any, hidden: Tensor, residual: Tensor, **_: Any) 
 @contextmanager
 def _lent(body: Any, ours: Pass) -> Iterator[None]:
     "A block in which the attention layers of those two families use `ours`."
-    forwards = {}
+    forwards: dict[Any, Any] = {}
     if body.config.model_type == "gpt_neo":
         forwards = {block.attn.attention: _gpt_neo for block in body.h}
     if body.config.model_type == "bloom":
