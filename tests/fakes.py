@@ -87,6 +87,9 @@ class Fake:
     def score_replies(self, asked):
         return [-(number(p.digest, *rest) % 100) / 10 for p, *rest in self.note("score_replies", asked)]
 
+    def look_up(self, questions):
+        return [f"A {pick(NOUNS, q.text)} is useful." for q in self.note("look_up", questions)]
+
     def embed(self, questions):
         return [np.random.default_rng(number(q.photo.digest, q.text)).normal(size=8) for q in questions]
 
