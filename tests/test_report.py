@@ -110,6 +110,9 @@ def test_the_report_of_the_real_default_counts_not_sure_and_claims_no_sway(tmp_p
         ("dietcoke", {}, True),
         ("dietcoke", {"skip_agreed": True}, False),
         ("dietcoke", {"selector": "vote"}, False),
+        ("dietcoke", {"judge": "likelihood"}, False),
+        ("dietcoke", {"judge": "likelihood", "rationales": "automatic"}, True),
+        ("dietcoke", {"rationales": "none"}, False),
         ("standard", {"selector": "fusion"}, False),
     ],
 )

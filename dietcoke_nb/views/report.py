@@ -107,6 +107,9 @@ def _judge_read_rationales(run: Run) -> bool:
     if not run.manifest:  # the authors' outputs
         return True
     settings = run.manifest["plan"].get("settings", {})
+    judge = settings.get("selector"), settings.get("judge"), settings.get("rationales")
+    if judge == ("fusion", "likelihood", "both") or settings.get("rationales") == "none":
+        return False
     has_judge = settings.get("selector", "evidence") not in ("evidence", "vote", "random")
     return has_judge and settings.get("function") != "standard" and not settings.get("skip_agreed")
 
