@@ -20,6 +20,7 @@ from dietcoke_nb.support.values import InputError, Option, Question
 
 SETS = {  # the questions, their gold, and the metric
     "aokvqa": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-all"),
+    "aokvqa-val": ("aokvqa/aokvqa_v1p0_val.json", "aokvqa/aokvqa_v1p0_val.json", "aokvqa-all"),
     "aokvqa-mc": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-mc"),
     "okvqa": ("okvqa/dev_questions.json", "okvqa/dev_annotations.json", "okvqa"),
     "everyday": ("everyday/questions.json", "everyday/questions.json", "contains"),
