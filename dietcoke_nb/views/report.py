@@ -107,11 +107,12 @@ def _judge_read_rationales(run: Run) -> bool:
     if not run.manifest:  # the authors' outputs
         return True
     settings = run.manifest["plan"].get("settings", {})
-    judge = settings.get("selector"), settings.get("judge"), settings.get("rationales")
-    if judge == ("fusion", "likelihood", "both") or settings.get("rationales") == "none":
+    selector, rationales = settings.get("selector", "evidence"), settings.get("rationales")
+    if selector in ("evidence", "vote", "random") or rationales == "none":
         return False
-    has_judge = settings.get("selector", "evidence") not in ("evidence", "vote", "random")
-    return has_judge and settings.get("function") != "standard" and not settings.get("skip_agreed")
+    if selector == "fusion" and settings.get("judge") == "likelihood" and rationales == "both":
+        return False
+    return settings.get("function") != "standard" and not settings.get("skip_agreed")
 
 
 def _reviewed(a: Analysis) -> _Reviewed:
