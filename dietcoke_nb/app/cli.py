@@ -112,7 +112,7 @@ def _dry_run(args: Namespace, source: QuestionSet, finder: Finder | None) -> int
         _say(problem)
     return 2 if problems else 0
 
-
+# %% ../../nbs/app/cli.ipynb #813612e2
 def _run(args: Namespace) -> int:
     if not (args.out or args.dry_run):
         raise InputError("run needs --out RUN, the folder to save into")

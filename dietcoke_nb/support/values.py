@@ -150,7 +150,7 @@ def in_rows(lines: Iterable[Region]) -> list[list[Region]]:
             rows.append([line])
     return sorted(rows, key=lambda row: row[0].box[1] + row[0].box[3])
 
-
+# %% ../../nbs/support/values.ipynb #a3746294
 @dataclass(frozen=True)
 class Recall:
     "OAD-Promoter's evidence: the objects of this photo, and the `examples` chosen from memory."
