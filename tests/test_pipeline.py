@@ -68,6 +68,20 @@ def test_knowledge_is_retried_when_cut_off_or_refused_and_then_falls_back():
         assert know(scene, "long", Scripted(Reply("and", False)), dc.Settings()).sentences == ("A cup.",)
 
 
+@pytest.mark.parametrize(
+    ("first", "kept"),
+    [
+        ("I'm sorry, I cannot see. If you have other questions, feel free to ask!", "Tea is hot."),
+        ("As an AI, I know nothing. I recommend a search engine. Look it up.", "Tea is hot."),
+        ("Coffee is hot. I'm only an AI, though. Feel free to ask!", "Coffee is hot."),
+    ],
+)
+def test_what_follows_a_refusal_is_not_knowledge(first, kept):
+    scene = Scene(QUESTIONS[0], ("A cup.",))
+    assert know(scene, "long", Scripted(Reply(first), Reply("Tea is hot.")), dc.Settings()).sentences == (kept,)
+    assert " ".join(know(scene, "long", Scripted(Reply(first)), dc.Settings(drop_refusals=False)).sentences) == first
+
+
 def test_caption_retries_are_bounded():
     model = Fake()
     model.caption = lambda views: ["a wall"] * len(model.note("caption", views))

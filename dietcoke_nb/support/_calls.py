@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -159,7 +160,7 @@ def write_sentences(model: Generator, request: Request, drop_refusals: bool) -> 
         reply = call(model, "generate", request)
         stopped = request.stop and re.search(request.stop, reply.text)  # the next word may have come too
         whole = whole_sentences(Reply(reply.text[: stopped.end()]) if stopped else reply)
-        usable = tuple(s for s in whole if not (drop_refusals and _REFUSAL.search(s)))
+        usable = tuple(takewhile(lambda sentence: not _REFUSAL.search(sentence), whole)) if drop_refusals else whole
         if not whole and not reply.complete:
             request = replace(request, max_tokens=2 * request.max_tokens)
         elif not usable and request.seed is not None:

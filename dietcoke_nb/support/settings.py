@@ -38,7 +38,7 @@ class _Scenes:  # chapters 1 and 2
     short_tokens: Count = 48  # the most tokens of short-form knowledge
     long_tokens: Count = 96  # the most tokens of long-form knowledge
     temperature: Weight = 0.5  # for sampling knowledge and automatic rationales; 0 is greedy
-    drop_refusals: bool = True  # leave out sentences in which the model talks about itself
+    drop_refusals: bool = True  # end a reply where the model begins to talk about itself
 
 
 @dataclass(frozen=True, kw_only=True)
