@@ -94,6 +94,23 @@ def test_table_3_shows_the_judge_each_kind_of_the_authors_rationales(claims, mod
     assert len(answers) == 1 and figures["rows"]["their judge"]["score"] == 100
 
 
+def test_table_3_asks_no_judge_where_the_candidates_agree(claims, model):
+    for name in ("short", "long"):
+        write(f"released/candidate_{name}.json", dict.fromkeys(IDS, "cup") | {"q0": "dog"})
+    answers, _ = recorded(claims, "table3")
+    assert set(answers["q0"].values()) == {"dog"}
+    assert "dog or cup or cup?" in repr(model.calls) and "dog or dog or dog?" not in repr(model.calls)
+
+
+def test_table_5_compares_like_with_like(claims, model):
+    right = {"neither, restated", "OEG, printed", "both, printed", "both, restated"}
+    rows = [f"{name}, {way}" for name in claims.MODULES for way in ("printed", "restated")]
+    figures = claims.figures("table5", {key: {row: "cup" if row in right else "dog" for row in rows} for key in IDS})
+    assert [figures["rows"][f"{name}, printed"]["gain"]["score"] for name in claims.MODULES] == [0, 100, 0, 100]
+    assert [figures["restated"][name]["gain"]["score"] for name in claims.MODULES] == [0, -100, -100, 0]
+    assert [figures["restating"][name]["score"] for name in claims.MODULES] == [100, -100, 0, 0]
+
+
 def test_each_row_of_table_5_is_that_of_a_run(claims, model):
     answers, figures = recorded(claims, "table5")
     assert figures["rows"]["both, restated"]["n"] == 7

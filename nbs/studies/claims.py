@@ -17,7 +17,7 @@ import dietcoke_nb as dc
 from dietcoke_nb.bench._meter import machine
 from dietcoke_nb.captions import look
 from dietcoke_nb.data.datasets import read_questions
-from dietcoke_nb.ensemble import by_likelihood, by_writing, dietcoke, vote
+from dietcoke_nb.ensemble import by_likelihood, by_writing, dietcoke, may_skip, vote
 from dietcoke_nb.evaluation import Estimate, best_of, difference, estimate
 from dietcoke_nb.memory import observe_question
 from dietcoke_nb.objects import FromObjects
@@ -79,6 +79,8 @@ def table3(question: Question, vqa: dc.VQA) -> Answers:
         candidates.append(candidate)
 
     def judged(kind: str) -> str:
+        if may_skip(candidates, vqa.settings):
+            return candidates[0].answer
         return by_writing(scene, candidates, vqa.models, vqa.settings.change(rationales=kind)).answer
 
     kinds = ["none", "mechanistic", "automatic", "random", "both"]
@@ -129,7 +131,7 @@ def pipeline(args: Namespace) -> dc.VQA:
     if args.table == "table5":
         return dc.load(args.preset, method="oad", explain=False, **options)
     options |= {"captioner": data("aokvqa/guided_captions.json"), "captions": args.captions, "pairs": args.pairs}
-    options |= {"wording": "code", "explain": args.table == "table2"}
+    options |= {"wording": "code", "explain": args.table == "table2", "skip_agreed": args.table == "table3"}
     if args.table == "knowledge":
         options |= {name: data(f"released/{name}.json") for name in ("short_knowledge", "long_knowledge")}
         options["judge"] = "likelihood"
@@ -188,13 +190,21 @@ def length_figures(answers: dict[str, Answers]) -> dict[str, Any]:
     return {"several words": wordy, "one word": ensemble_figures(brief)["rows"] if brief else {}}
 
 
+def module_figures(answers: dict[str, Answers]) -> dict[str, Any]:
+    "Each row against neither module, and what restating the caption adds to it."
+    marks = marked(answers, ["aokvqa", "okvqa"])
+    restated = {name: marks[f"{name}, restated"] for name in MODULES}
+    return {
+        "rows": against(marks, marks["neither, printed"]),
+        "restated": against(restated, restated["neither"]),
+        "restating": {name: asdict(difference(restated[name], marks[f"{name}, printed"])) for name in MODULES},
+    }
+
+
 def figures(table: str, answers: dict[str, Answers]) -> dict[str, Any]:
     "Each row's score and its paired gain over the first, with the comparisons that the table calls for."
     if table == "table5":
-        marks = marked(answers, ["aokvqa", "okvqa"])
-        mended = {row: found for row, found in marks.items() if row.endswith("restated")}
-        rows = against(marks, marks["neither, printed"])
-        return {"rows": rows, "restated": against(mended, marks["neither, restated"])}
+        return module_figures(answers)
     if table == "table3":
         marks, authors = marked(answers), marked({key: their_answers(key) for key in answers})
         marks = {"chance": by_chance(authors), **marks, "vote": authors["vote"], "their judge": authors["writing"]}
