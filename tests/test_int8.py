@@ -146,7 +146,7 @@ def test_the_same_holds_on_a_processor_with_avx2_alone():
     limits = {"ONEDNN_MAX_CPU_ISA": "AVX2", "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "a_layer or last_bit or close_to or t5"]
     done = subprocess.run(command, env=os.environ | limits, capture_output=True, text=True)
-    assert done.returncode == 0 and "6 passed" in done.stdout, done.stdout
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("largest", [0, 63], ids=["after zeros", "after noise"])

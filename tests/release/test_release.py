@@ -9,6 +9,7 @@ from fakes import Fake, fake_vqa, noise, write_quiz
 from snapshot import QUESTION, RUNS, loaded
 
 import dietcoke_nb as dc
+from dietcoke_nb.models._hub import config_file
 from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.runs.runs import run
 
@@ -70,6 +71,10 @@ def test_a_run_from_before_presets_were_recorded_goes_on_too(stored, method):
 @pytest.mark.slow
 def test_the_released_command_resumes_its_run_on_real_weights(stored, cli):
     stored(FIRST)
+    manifest = read("real-run/run.json")
+    vlm = manifest["plan"]["models"]["vlm"]
+    vlm["revision"] = config_file(vlm["name"], None).parent.name  # the hub's may have moved, which a run refuses
+    Path("real-run/run.json").write_text(json.dumps(manifest))
     status, _, err = cli("run", "quiz.csv", "--out", "real-run", "--method", "direct", "--limit", "2", "--no-cache")
     assert status == 0, err
     assert holds(lines("real-run/results.jsonl"), lines("real-run.jsonl"))
