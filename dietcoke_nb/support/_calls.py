@@ -160,7 +160,9 @@ def write_sentences(model: Generator, request: Request, drop_refusals: bool) -> 
         reply = call(model, "generate", request)
         stopped = request.stop and re.search(request.stop, reply.text)  # the next word may have come too
         whole = whole_sentences(Reply(reply.text[: stopped.end()]) if stopped else reply)
-        usable = tuple(takewhile(lambda sentence: not _REFUSAL.search(sentence), whole)) if drop_refusals else whole
+        usable = whole
+        if drop_refusals:
+            usable = tuple(takewhile(lambda sentence: not _REFUSAL.search(sentence), whole))
         if not whole and not reply.complete:
             request = replace(request, max_tokens=2 * request.max_tokens)
         elif not usable and request.seed is not None:
