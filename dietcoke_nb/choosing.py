@@ -98,7 +98,7 @@ def conditions(identities: Mapping[str, Any], settings: Mapping[str, Any], has_c
     "All that a fit depends on, from the models' identities and the settings as a run records them."
     changed = {}
     for name, usual in Settings().to_dict().items():
-        if settings[name] != usual and name not in ("seed", "prompts", *_AFTER_WEIGHING):
+        if settings.get(name, usual) != usual and name not in ("seed", "prompts", *_AFTER_WEIGHING):
             changed[name] = settings[name]
     return {
         "edition": EDITION,

@@ -30,6 +30,7 @@ def zoo(tmp_path_factory):
     new = tmp_path_factory.mktemp
     found = {family: tiny.causal(new(family), family) for family in ("mistral", "gemma", "opt")}
     found |= {"t5": tiny.t5(new("t5")), "blip2": tiny.blip2(new("blip2")), "vlm": tiny.smolvlm(new("vlm"))}
+    found["vqa"] = tiny.blip(new("vqa"), T.BlipForQuestionAnswering)
     found |= {"blip": tiny.blip(new("blip"), T.BlipForConditionalGeneration), "yolos": tiny.yolos(new("yolos"))}
     found |= {"itm": tiny.blip(new("itm"), T.BlipForImageTextRetrieval), "weights": str(new("qg") / "T5_QG.pth")}
     state = T.T5ForConditionalGeneration(
@@ -56,7 +57,7 @@ def test_the_dietcoke_presets_run_end_to_end(zoo, preset, family):
 
 
 def test_the_oad_preset_runs_end_to_end_from_the_command_line(zoo, cli, tmp_path):
-    roles = {"captioner": zoo.blip2, "writer": zoo.t5, "answerer": zoo.opt, "probe": zoo.vlm, "detector": zoo.yolos}
+    roles = {"captioner": zoo.blip2, "writer": zoo.t5, "answerer": zoo.opt, "probe": zoo.vqa, "detector": zoo.yolos}
     options = [word for role, name in roles.items() for word in ("--model", f"{role}={name}")]
     options += ["--model", "detector.threshold=0", "--set", "regions=2", "--preset", "oad-paper", "--json"]
     examples = []
@@ -66,6 +67,17 @@ def test_the_oad_preset_runs_end_to_end_from_the_command_line(zoo, cli, tmp_path
         assert status == 0, err
         examples.append(json.loads(out)["memory"]["examples"])
     assert not examples[0] and examples[1] and not examples[2]  # memory lasts only in a file
+
+
+def test_blip_vqa_answers_and_fuses_as_the_stock_model_does(zoo):
+    probe, question = dc.load(probe=zoo.vqa, dtype="float32").models.probe, dc.Question(dc.Photo(noise(0, 384)), "Who?")
+    stock, processor = T.BlipForQuestionAnswering.from_pretrained(zoo.vqa), T.BlipProcessor.from_pretrained(zoo.vqa)
+    inputs, fused = processor(question.photo.image, question.text, return_tensors="pt"), []
+    inputs.input_ids[:, 0] = 30523  # as in BLIP's own code
+    stock.text_encoder.register_forward_hook(lambda _, __, out: fused.append(out[0][0, 0]))
+    written = stock.eval().generate(**inputs, max_new_tokens=20)[0, 1:]
+    assert probe.answer([question]) == [processor.decode(written, skip_special_tokens=True)]
+    assert probe.embed([question])[0] == pytest.approx(fused[0].numpy(), abs=1e-3)
 
 
 @pytest.mark.parametrize("instruct", [False, True])

@@ -24,6 +24,7 @@ from ..evidence import weigh
 from ..runs._judging import change_judging, fits_of, judge_of, with_settings
 from ..runs._origin import check_edition
 from ..runs._sheet import counts_of, try_to_write_sheet
+from ..runs._upgrade import decides_by_fit
 from ..runs.outputs import Run, open_run, write_outputs
 from ..runs.scoring import gold_for, paired
 from ..support._codec import fingerprint
@@ -200,7 +201,7 @@ def calibrate(
     marked = [one for run, own in zip(runs, golds, strict=True) for one in _marked(run, own, metric)]
     counts = {has_choices: len(_labelled(marked, has_choices)) for has_choices in (False, True)}
     starts = {kind: _start(plans, kind, only_trust) for kind in counts if counts[kind] >= _FEWEST}
-    if not (starts or (right and plans[0]["edition"] and len(marked) >= _FEWEST)):
+    if not (starts or (right and decides_by_fit(plans[0]) and len(marked) >= _FEWEST)):
         needs = (
             f"{_FEWEST} questions that have gold answers or reviews, and were answered by a method that weighs evidence"
         )

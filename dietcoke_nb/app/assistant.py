@@ -23,7 +23,7 @@ from ..data._index import Documents
 from ..data._tables import Encoding, read_text
 from ..memory import Memory
 from ..runs._pipeline import ROLES, VQA, needs_photos, pick, strategies_of, uses_memory
-from ..runs._upgrade import without_old_weights
+from ..runs._upgrade import probe_for, without_old_weights
 from ..support._calls import folder_for
 from ..support._codec import fingerprint
 from ..support.protocols import Models, identity_of
@@ -37,6 +37,7 @@ _LOCAL = {
     "vlm": "models.vlm.VLM",
     "blip": "models.blip.Blip",
     "guided-blip": "models.blip.GuidedBlip",
+    "blip-vqa": "models.blip_vqa.BlipVQA",
     "blip2": "models.blip.Blip2",
     "detector": "models.detector.ObjectDetector",
 }
@@ -48,12 +49,14 @@ _BACKENDS = _LOCAL | {
     "img2llm-files": "data.precomputed.Img2LLMFiles",
     "knowledge-file": "data.precomputed.KnowledgeFile",
     "regions-file": "data.precomputed.RegionsFile",
+    "prior": "data.originals.open_prior",
+    "answers-file": "data.originals.AnswersFile",
     "candidates-file": "runs._candidates.StoredCandidates",
 }
 
 # %% ../../nbs/app/assistant.ipynb #c1d87c22
 _LANGUAGE = ("writer", "answerer", "explainer", "proxy")
-_FILES = (".json", ".tsv", ".csv", ".zip")
+_FILES = (".json", ".jsonl", ".tsv", ".csv", ".parquet", ".zip")
 
 
 def served(spec: Any) -> dict[str, Any]:
@@ -81,8 +84,10 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
         return remote | {"backend": "server" if role in _LANGUAGE else "server-vlm"}
     if name == "lavis":
         return spec | {"backend": "lavis"}
+    if role == "prior" and (name == "vqav2" or _is_a_file(spec)):
+        return spec | {"backend": "prior"}
     if _is_a_file(spec):
-        return spec | {"backend": "regions-file" if role == "detector" else "img2llm-files"}
+        return spec | {"backend": {"detector": "regions-file", "probe": "answers-file"}.get(role, "img2llm-files")}
     if role == "detector":
         return spec | {"backend": "detector"}
     from dietcoke_nb.models._hub import read_config
@@ -90,12 +95,15 @@ def _infer(role: str, spec: dict[str, Any]) -> dict[str, Any]:
     config = read_config(**spec)
     if role in _LANGUAGE:
         return spec | {"backend": "seq2seq" if config.get("is_encoder_decoder") else "causal"}
+    if config.get("architectures") == ["BlipForQuestionAnswering"]:
+        return spec | {"backend": "blip-vqa"}
     family = {"blip": "guided-blip" if "matcher" in spec else "blip", "blip-2": "blip2", "instructblip": "blip2"}
     return spec | {"backend": family.get(config.get("model_type", ""), "vlm")}
 
 # %% ../../nbs/app/assistant.ipynb #f180d2a5
 # A method that each role calls.
 _NEEDS = {"vlm": "answer", "probe": "embed", "detector": "detect", "proxy": "trace", "reader": "read"}
+_NEEDS |= {"prior": "answer_blind"}
 _NEEDS |= dict.fromkeys(["writer", "answerer", "explainer"], "generate")
 _NEEDS |= dict.fromkeys(["captioner", "captioner2", "captioner3"], "caption")
 _NEEDS |= dict.fromkeys(["short_knowledge", "long_knowledge", "candidates"], "look_up")
@@ -234,10 +242,15 @@ class Recipe:
         specs: dict[str, Any] = dict(pick("preset", self.preset, PRESETS).models)
         for layer in (self.file.get("models", {}), self.overrides):
             specs |= {role: _override(role, specs.get(role), layer[role]) for role in ROLES if role in layer}
-        if self.preset == "standard":
-            named = [*self.file.get("models", {}), *self.overrides]
-            specs |= {role: spec for role, spec in _followers(served(specs["vlm"])).items() if role not in named}
+        followers = _followers(served(specs["vlm"])) if self.preset == "standard" else {}
+        if hasattr(specs["probe"], "answer_blind"):  # the user's own, with a question-only branch as LMH has
+            followers["prior"] = specs["probe"]
+        specs |= {role: spec for role, spec in followers.items() if not self.names(role)}
         return specs | {role: specs[role] | {"dtype": dtype} for role, dtype in self.dtypes.items()}
+
+    def names(self, role: str) -> bool:
+        "Whether the user has filled `role`."
+        return role in self.overrides or role in self.file.get("models", {})
 
     def needs_photos(self, offered: bool) -> bool:
         "Whether a run would open the photos. To tell, it makes no model."
@@ -321,7 +334,8 @@ def load(
     if memory and not uses_memory(settings):
         raise InputError(f"{memory}: this method keeps no memory; use the method 'oad'")
     if memory and Path(memory).exists():
-        Memory.load(memory)  # report damage before any model loads
+        made_by = Memory.load(memory).model  # which also reports damage before any model loads
+        recipe = recipe.changed({} if recipe.names("probe") else probe_for(made_by))
     vqa = VQA(recipe.build(), settings, cache=cache, memory=memory)
     vqa.recipe = recipe
     return vqa

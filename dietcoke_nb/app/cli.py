@@ -29,10 +29,12 @@ from ..data._index import Documents
 from ..data._tables import encodings_in
 from ..data.datasets import MEANINGS, QuestionSet
 from ..data.gold import GoldSet, read_gold
+from ..data.originals import write_prior
 from ..data.photos import Finder, load_photo, sample_photo
 from ..evaluation import METRICS, Metric, Score, difference
 from ..runs._judging import change_judging
 from ..runs._pipeline import ROLES, VQA, pick
+from ..runs._probing import probe_inputs
 from ..runs._reviews import SHEET
 from ..runs._sheet import WIDE, counts_of, write_sheet
 from ..runs._substitutes import substitutes
@@ -256,6 +258,16 @@ def _submission(args: Namespace) -> None:
     print(args.out)
 
 
+def _prior(args: Namespace) -> None:
+    fitted = write_prior(args.files, Path(args.out), args.encoding, columns=dict(args.columns))
+    print(f"{args.out}: fitted on {fitted:,} questions; use it with --model prior={args.out}")
+
+
+def _probe_inputs(args: Namespace) -> None:
+    for row in probe_inputs(Path(args.run)):
+        print(json.dumps(row))
+
+
 def _setup_lavis(args: Namespace) -> None:
     from dietcoke_nb.models.lavis import create_environment
 
@@ -455,6 +467,13 @@ def make_parser(*more: Callable[[Command], None]) -> ArgumentParser:
     add = command("submission", _submission, "write a leaderboard's file from one or more runs").add_argument
     add("runs", nargs="+", metavar="RUN")
     add("--out", required=True, metavar="FILE")
+    add = command("prior", _prior, "fit OAD-Promoter's question-only model on a training split").add_argument
+    add("files", nargs="+", metavar="FILE", help="its questions and their answers, in one file or several")
+    add("--out", default="prior.json", metavar="JSON", help="for --model prior=JSON (default: prior.json)")
+    add("--columns", **_COLUMNS)
+    add("--encoding", **_ENCODING)
+    about = "print the photos, boxes and questions that OAD-Promoter's VQA model must be run on"
+    command("probe-inputs", _probe_inputs, about).add_argument("run", metavar="RUN", help="a run of the method oad")
     add = command("setup-lavis", _setup_lavis, "create the environment that the LAVIS back end runs in").add_argument
     add("folder", nargs="?", type=Path, help="default: in the cache folder, where the back end looks")
     for add_command in more:

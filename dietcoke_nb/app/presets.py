@@ -27,7 +27,8 @@ def _causal(answerer: str, explainer: str) -> dict[str, dict[str, Any]]:
 
 _SMOLVLM = {"name": "HuggingFaceTB/SmolVLM-256M-Instruct", "backend": "vlm"}
 _DETR = {"name": "facebook/detr-resnet-50", "backend": "detector"}
-_SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "probe": _SMOLVLM, "detector": _DETR | {"edge": 480}}
+_SMALL: dict[str, Any] = {"captioner": _SMOLVLM, "vlm": _SMOLVLM, "detector": _DETR | {"edge": 480}}
+_SMALL |= {"probe": {"name": "Salesforce/blip-vqa-base", "backend": "blip-vqa"}, "prior": {"name": "vqav2"}}
 _SMALL |= {"writer": {"name": "google/flan-t5-base", "backend": "seq2seq"}, "reader": {"name": "rapidocr"}}
 _SMALL |= _causal("HuggingFaceTB/SmolLM2-360M", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
@@ -63,7 +64,7 @@ PRESETS = {
         "the same with Gemma-7B", "dietcoke", _LARGE | _causal("google/gemma-7b", "google/gemma-7b-it"), _PUBLISHED
     ),
     "oad-paper": Preset(
-        "an approximation of OAD-Promoter: BLIP-2 and OPT-6.7B, with stand-ins for VinVL, UpDn and LMH",
+        "OAD-Promoter: BLIP-2 and OPT-6.7B, with DETR for VinVL and BLIP-VQA for UpDn",
         "oad",
         _LARGE | {"captioner": _BLIP2} | _causal("facebook/opt-6.7b", "facebook/opt-6.7b"),
         _PUBLISHED | {"regions": 10, "memory_examples": 8, "explain": False},

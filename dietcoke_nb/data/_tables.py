@@ -11,6 +11,7 @@ __all__ = ['MAX_BYTES', 'Encoding', 'Table', 'Record', 'NotText', 'open_bytes', 
 import codecs
 import csv
 import gc
+import gzip
 import io
 import json
 import os
@@ -588,6 +589,17 @@ def _text_records(file: IO[bytes], path: Path, is_header: _IsHeader, encoding: E
             yield from under_header(_delimited(text, path, opening, is_header), is_header)
 
 
+def _gunzipped(file: IO[bytes], path: Path) -> IO[bytes]:
+    file.seek(0)
+    try:
+        data = gzip.GzipFile(fileobj=file).read(2**30)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: not a readable gzip file ({error})") from error
+    if len(data) == 2**30:
+        raise InputError(f"{path}: it unpacks to more than 1 GB; unpack it first")
+    return io.BytesIO(data)
+
+
 def table_records(table: Table, is_header: _IsHeader, encoding: Encoding = None) -> Iterator[Record]:
     "The records of a table of any kind."
     if not isinstance(table, str | os.PathLike):
@@ -599,6 +611,8 @@ def table_records(table: Table, is_header: _IsHeader, encoding: Encoding = None)
             raise InputError(f"{path}: this is an old .xls file, or one with a password; save it as .xlsx or CSV")
         if magic == b"PAR1":
             yield from ((f"row {n}", row) for n, row in enumerate(_parquet_rows(file, path), 1))
+        elif magic.startswith(b"\x1f\x8b"):
+            yield from _text_records(_gunzipped(file, path), path, is_header, encoding)
         elif magic != b"PK\x03\x04":
             yield from _text_records(file, path, is_header, encoding)
         elif is_header:

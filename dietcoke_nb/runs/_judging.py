@@ -17,6 +17,7 @@ from ..evidence import weigh
 from ..messages import joined
 from ._folder import Journal, locked, read_manifest, write_manifest
 from ._origin import JUDGING, check_edition
+from ._upgrade import decides_by_fit
 from ..support._codec import encode
 from ..support.result import Result
 from ..support.settings import Settings
@@ -73,7 +74,7 @@ def judge_again(folder: Path, results: Journal, **changes: Any) -> bool:
     manifest = read_manifest(folder)
     old, notes = manifest["plan"], {key: manifest[key] for key in manifest if key not in ("version", "plan", "judging")}
     check_edition(folder, old, "judged again")
-    if not old["edition"]:
+    if not decides_by_fit(old):
         raise InputError(f"{folder}: its method gives no confidence, so {' and '.join(JUDGING)} do not apply to it")
     if (plan := with_settings(old, **changes)) == old and not manifest.get("judging"):
         return False

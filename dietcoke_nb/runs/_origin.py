@@ -113,10 +113,15 @@ def plan_changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
 
 # %% ../../nbs/runs/origin.ipynb #5ce660d7
 def edition_of(plan: dict[str, Any]) -> str | None:
-    "What stands for the signals and fitted tables that `plan` depends on, if it does."
-    if not decides_by_fit(plan):
-        return None
-    return f"{EDITION}-{fingerprint([shipped(name) for name in ('weights', 'small', 'plain', 'things')])[:8]}"
+    "What stands for the signals, fitted tables and object examples that `plan` depends on, if it does."
+    parts = []
+    if decides_by_fit(plan):
+        parts.append(
+            f"{EDITION}-{fingerprint([shipped(name) for name in ('weights', 'small', 'plain', 'things')])[:8]}"
+        )
+    if "oad" in plan["settings"]["strategies"]:
+        parts.append("objects-2")
+    return "+".join(parts) or None
 
 
 def check_edition(folder: Path, plan: dict[str, Any], done: str) -> None:

@@ -116,7 +116,10 @@ def roles_used(settings: Settings, models: Models, unsaid: Sequence[str] = ROLES
             used |= {"captioner", "writer"}
     if uses_memory(settings):
         used |= {"captioner", "writer"}
-        used |= {role for role, on in [("detector", settings.oeg), ("probe", settings.mka)] if on}
+        if settings.oeg:
+            used.add("detector")
+        if settings.mka:
+            used |= {"probe", "prior"}
     if settings.selector == "fusion" and len(settings.strategies) > 1:
         used.add("answerer")
     if models.documents is not None:
@@ -227,7 +230,8 @@ def answer(
             return _with_calls(_answer_one(scene, models, settings), calls[i])
 
     if uses_memory(settings) and not recalls:
-        recalls = [memory.recall(seen, settings.memory_examples) for seen in each(observed, range(len(questions)))]
+        observations = each(observed, range(len(questions)))
+        recalls = [memory.recall(seen, settings.memory_examples, settings.memory_selection) for seen in observations]
     return each(answered, range(len(questions)))
 
 # %% ../../nbs/runs/pipeline.ipynb #a692e6ac

@@ -38,7 +38,7 @@ from dietcoke_nb.runs._pipeline import (
     uses_memory,
 )
 from ._sheet import try_to_write_sheet
-from ._upgrade import with_its_ids
+from ._upgrade import decides_by_fit, with_its_ids
 from ._work import Lines, OutsideExamples, Task, answer_task, observe_task
 from .outputs import Run, is_among, open_run, write_submission
 from ..support._codec import decode, encode, fingerprint
@@ -120,8 +120,9 @@ class _Runner:
                     if "error" in record:
                         errors[record["question_id"]] = record["error"]
                     elif todo:
-                        seen = decode(Observation, record)
-                        recalls[record["question_id"]] = self.memory.recall(seen, self.vqa.settings.memory_examples)
+                        seen, how = decode(Observation, record), self.vqa.settings
+                        recall = self.memory.recall(seen, how.memory_examples, how.memory_selection)
+                        recalls[record["question_id"]] = recall
                     else:
                         self.memory.learn(decode(Observation, record))
             if todo:
@@ -215,7 +216,7 @@ def _complete(plan: dict[str, Any], runner: _Runner, source: QuestionSet, outsid
 
 def _prepare(folder: Path, runner: _Runner, source: QuestionSet, plan: dict[str, Any], begun: dict[str, Any]) -> None:
     vqa, order = runner.vqa, [item for batch in runner.batches for item in batch]
-    judging = {name: plan["settings"][name] for name in JUDGING} if begun and plan["edition"] else {}
+    judging = {name: plan["settings"][name] for name in JUDGING} if begun and decides_by_fit(plan) else {}
     changes = list(plan_changes(with_settings(begun["plan"], **judging), encode(plan))) if begun else []
     if any(runner.results.done(item.id) for item in source.items[len(order) :]):
         changes.append(f"limit was {json.dumps(begun['plan'].get('limit'))} and is now {plan['limit']}")

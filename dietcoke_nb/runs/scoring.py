@@ -91,6 +91,14 @@ class Paired:
     ids: Mapping[str, str] = field(default_factory=dict)  # from the run's own to the gold's
 
 
+def seen_in_training(run: Run) -> list[str]:
+    "What a reader of a benchmark's score must know about the run's VQA model."
+    models = run.manifest.get("plan", {}).get("models", {}).values()
+    if any(isinstance(model, dict) and model.get("backend") == "BlipVQA" for model in models):
+        return ["BLIP-VQA was trained on COCO's validation photos and on Visual Genome's"]
+    return []
+
+
 def _renamed(run: Run, ids: Mapping[str, str]) -> Run:
     def results() -> Iterator[Result]:
         return (replace(r, question_id=ids[r.question_id]) for r in run.results() if r.question_id in ids)
@@ -131,6 +139,8 @@ def paired(given: Run | Table, source: GoldSource, metric: str | Metric | None) 
         run = replace(run, answers=run.answers | spelt_out(run.answers, choices))
     if rule.name == "vqa" and gold.metric == "okvqa":
         notes.append("predictions were not stemmed, although OK-VQA's answers are")
+    if gold.metric in ("vqa", "okvqa", "aokvqa", "gqa"):
+        notes += seen_in_training(run)
     return Paired(run, golds, _for_run(rule, run, gold), notes + _doubts(golds, rows, choices, run, rule.name), ids)
 
 # %% ../../nbs/runs/scoring.ipynb #6b326b10

@@ -8,29 +8,35 @@ __all__ = ['ExampleStore']
 # %% ../../nbs/support/store.ipynb #bb315c62
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from ._codec import decode, replacing
+from ._codec import decode, replacing, to_json
 from ._sentences import first_line
-from .values import Array, Example, InputError
+from .values import Array, Example, InputError, Origin
 
-_FORMAT, _VERSION = "dietcoke-memory", 1
+_FORMAT, _VERSION = "dietcoke-memory", 2
 
 # %% ../../nbs/support/store.ipynb #629493ca
-def _read(path: Path) -> tuple[str, list[tuple[str, str, str, str]], Array]:
+def _read(path: Path) -> tuple[str, list[tuple[str, str, str, str]], list[Origin], Array]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             if header["format"] == _FORMAT and header["version"] > _VERSION:
                 raise InputError(f"{path}: this memory has format {header['version']}; upgrade dietcoke-nb to open it")
             rows, features = decode(list[tuple[str, str, str, str]], header["rows"]), archive["features"]
+        origins = [Origin()] * len(rows)
+        if header["version"] > 1:
+            thumbnails = decode(dict[str, str], header["thumbnails"])
+            places = zip(decode(list[Origin], header["origins"]), rows, strict=True)
+            origins = [replace(origin, thumbnail=thumbnails[row[0]]) for origin, row in places]
         is_whole = features.ndim == 2 and len(features) == len(rows) and np.isfinite(features).all()
         if header["format"] != _FORMAT or not is_whole:
             raise ValueError("its parts do not agree")
-        return decode(str, header["model"]), rows, features
+        return decode(str, header["model"]), rows, origins, features
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -47,6 +53,7 @@ class ExampleStore:
         self.model = model
         self._matrix: Array = np.zeros((0, 0), np.float32)
         self.examples: list[Example] = []
+        self.origins: list[Origin] = []
         self._rows: dict[str, list[int]] = {}
 
     def __len__(self) -> int:
@@ -71,7 +78,7 @@ class ExampleStore:
         if model != self.model:
             raise InputError(f"{where}: its features come from {self.model or 'an unnamed probe'}, not from {model}")
 
-    def add(self, source: str, examples: Sequence[Example], features: Array) -> None:
+    def add(self, source: str, examples: Sequence[Example], features: Array, origins: Sequence[Origin] = ()) -> None:
         "Store one photo's examples, except those that it has given before."
         self.check_width(features.shape[1])
         known = {self.examples[row] for row in self.rows_of(source)}
@@ -83,6 +90,7 @@ class ExampleStore:
             self._matrix[start:end] = features[new]
             self._rows.setdefault(source, []).extend(range(start, end))
             self.examples += [examples[i] for i in new]
+            self.origins += [origins[i] if origins else Origin() for i in new]
 
     def save(self, path: str | Path) -> None:
         "Write the memory, all at once or not at all, and never over a damaged file or another model's memory."
@@ -90,15 +98,17 @@ class ExampleStore:
             ExampleStore(_read(Path(path))[0]).check_model(self.model, path)
         sources = {row: source for source, rows in self._rows.items() for row in rows}
         rows = [(sources[i], e.caption, e.question, e.answer) for i, e in enumerate(self.examples)]
-        header = json.dumps({"format": _FORMAT, "version": _VERSION, "model": self.model, "rows": rows}).encode()
+        header = {"format": _FORMAT, "version": _VERSION, "model": self.model, "rows": rows}
+        header["origins"] = [replace(origin, thumbnail="") for origin in self.origins]
+        header["thumbnails"] = {source: self.origins[own[-1]].thumbnail for source, own in self._rows.items()}
         with replacing(Path(path)) as file:
-            np.savez(file, header=np.frombuffer(header, np.uint8), features=self.features)
+            np.savez(file, header=np.frombuffer(to_json(header).encode(), np.uint8), features=self.features)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         "Read a saved memory."
         store = cls()
-        store.model, rows, store._matrix = _read(Path(path))
+        store.model, rows, store.origins, store._matrix = _read(Path(path))
         for row, (source, *example) in enumerate(rows):
             store._rows.setdefault(source, []).append(row)
             store.examples.append(Example(*example))

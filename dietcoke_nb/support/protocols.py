@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['WITHOUT', 'Request', 'Reply', 'Generator', 'Trace', 'Tracer', 'View', 'Captioner', 'Detector', 'VisualAnswerer',
-           'Probe', 'can', 'identity_of', 'Searcher', 'Models']
+           'Probe', 'BlindAnswerer', 'can', 'identity_of', 'Searcher', 'Models']
 
 # %% ../../nbs/support/protocols.ipynb #686516b6
 from collections.abc import Iterable, Mapping, Sequence
@@ -85,11 +85,15 @@ class VisualAnswerer(Protocol):
 
 
 class Probe(VisualAnswerer, Protocol):
-    "An ordinary VQA model, with its question-only counterpart and its fused features."
-
-    def answer_blind(self, questions: Sequence[Question]) -> list[str]: ...
+    "An ordinary VQA model, with its fused features."
 
     def embed(self, questions: Sequence[Question]) -> list[Array]: ...
+
+
+class BlindAnswerer(Protocol):
+    "A model that answers from the question alone."
+
+    def answer_blind(self, questions: Sequence[Question]) -> list[str]: ...
 
 # %% ../../nbs/support/protocols.ipynb #ef5f70ba
 WITHOUT: dict[str, Any] = {
@@ -138,6 +142,7 @@ class Models:
     vlm: VisualAnswerer | None = None
     detector: Detector | None = None
     probe: Probe | None = None
+    prior: BlindAnswerer | None = None  # without one, the probe must have `answer_blind`
     reader: Any = None  # its `read` gives the lines of text in each photo
     proxy: Tracer | None = None  # is attributed when the answerer shows no attention
     captioner2: Captioner | None = None  # DietCoke's Appendix D

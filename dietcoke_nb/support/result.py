@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['SEEN', 'QUOTED', 'WRITTEN', 'TYPED', 'READ', 'Result', 'origin', 'rationales', 'rests_on_typed', 'in_percent',
-           'verdict', 'said', 'headline', 'reasons', 'safe', 'shade', 'labelled', 'as_html', 'waiting', 'show_stages']
+           'verdict', 'said', 'headline', 'reasons', 'safe', 'recalled_html', 'shade', 'labelled', 'as_html', 'waiting',
+           'show_stages']
 
 # %% ../../nbs/support/result.ipynb #f0637163
 import base64
@@ -14,12 +15,12 @@ import math
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from html import escape
 from importlib import import_module
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Annotated, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ from dietcoke_nb.support.values import (
     Ground,
     InputError,
     Option,
+    Origin,
     Photo,
     Recall,
     Rule,
@@ -108,6 +110,8 @@ class Result(_Fields):
     ) -> str:
         "The result as one line of JSON."
         values = encode(replace(self, photo=None, calls=self.calls if transcript else ()))
+        for seen in values["memory"]["origins"] if self.memory else ():
+            del seen["thumbnail"]  # a saved result holds no picture, least of all of another photo
         absent = [key for key in _OPTIONAL if not values[key]]
         return json.dumps({key: values[key] for key in values if key not in absent} | {"version": _VERSION})
 
@@ -246,6 +250,11 @@ def _confidence(result: Result, confidence: float) -> list[tuple[str, str]]:
     return [("Confidence", percent), ("Made of", made if added and not result.sources else "")]
 
 # %% ../../nbs/support/result.ipynb #809b876a
+def _where(seen: Origin) -> str:
+    place = f"the {seen.label} at {seen.box} in {seen.photo}" if seen.label else seen.photo or "an earlier photo"
+    return f"{place}, cosine {seen.cosine:.2f}"
+
+
 def _notes(result: Result) -> list[tuple[str, str]]:
     notes = [("Error", result.error), (f"Why ({WRITTEN})", result.explanation)]
     notes += [("Understood as", result.restated), ("Passed over", " / ".join(result.passed_over))]
@@ -265,7 +274,9 @@ def _notes(result: Result) -> list[tuple[str, str]]:
     if (memory := result.memory) and memory.mode != "off":
         answers = f"'{memory.ordinary_answer}' with the photo, '{memory.question_only_answer}' without"
         notes.append(("Memory", f"{memory.mode} mode ({answers}); {len(memory.examples)} examples chosen"))
-        notes += [(f"Example ({WRITTEN})", f"{e.caption} {e.question} {e.answer}") for e in memory.examples]
+        for example, seen in zip_longest(memory.examples, memory.origins):
+            notes.append((f"Example ({WRITTEN})", f"{example.caption} {example.question} {example.answer}"))
+            notes.append(("Recalled from", _where(seen) if seen else ""))
     return [(label, text) for label, text in notes if text]
 
 
@@ -354,6 +365,20 @@ def _enlarged(photo: Photo, box: Box) -> str:
     return f'<div style="margin:.4em 0">{_image(row, "The row that was read, enlarged")}</div>'
 
 # %% ../../nbs/support/result.ipynb #e6c46bb6
+def _recalled(seen: Origin) -> str:
+    small = Image.open(io.BytesIO(base64.b64decode(seen.thumbnail)), formats=["JPEG"]).convert("RGB")
+    corners = np.array(seen.box) * small.width / seen.size[0]
+    ImageDraw.Draw(small).rectangle(corners.tolist(), outline="#e69f00", width=2)
+    picture = _image(small, "The photo that an example came from, with a box around its region")
+    return f'<div style="width:11em;font-size:.85em">{picture}<br>{safe(_where(seen))}</div>'
+
+
+def recalled_html(origins: Iterable[Origin]) -> str:
+    "The photos that examples came from, side by side."
+    cards = "".join(_recalled(seen) for seen in origins if seen.thumbnail)
+    return f'<div style="display:flex;flex-wrap:wrap;gap:.8em;margin:.4em 0">{cards}</div>' if cards else ""
+
+
 def shade(c: Candidate, i: int) -> str:
     share = max(c.relevance[i], 0) / max(*c.relevance, 1e-12) if len(c.relevance) > 1 else 0  # one has no rival
     return f"rgba(230,159,0,{0.55 * share:.2f})"
@@ -392,7 +417,7 @@ def as_html(result: Result, candidates: bool = True) -> str:
         '<div class="tex2jax_ignore mathjax_ignore" style="max-width:52em;line-height:1.45;overflow-wrap:anywhere">'
         '<div style="display:flex;flex-wrap:wrap;gap:1em;align-items:center">'
         f'{photo}<div style="flex:1 1 14em">{safe(result.question)}{answer}{labelled(_notes(result))}</div></div>'
-        f"{row}{''.join(below)}</div>"
+        f"{row}{recalled_html(result.memory.origins if result.memory else ())}{''.join(below)}</div>"
     )
 
 # %% ../../nbs/support/result.ipynb #c2984cc7

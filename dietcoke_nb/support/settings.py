@@ -45,6 +45,8 @@ class _Memory:  # chapter 5
     mka: bool = True  # add examples from the memory of earlier photos
     regions: Whole = 4  # the most objects that are captioned
     memory_examples: Whole = 2  # how many examples are taken from memory: the paper's N
+    # which examples those are: by the mode, as in the paper, or whatever the mode
+    memory_selection: Literal["mode", "similar", "dissimilar", "random"] = "mode"
     seed_examples: Whole = 0  # how many of a run's `examples` are put in memory first: the paper's K
     shots: Whole = 0  # how many of a run's `examples` stand in the prompt, with their answers
     layout: Literal["cqa", "ccc"] = "cqa"  # each example's caption beside its question, or all the captions first

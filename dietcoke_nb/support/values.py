@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['Box', 'Chat', 'Layers', 'Array', 'MAX_QUESTION_CHARS', 'Kind', 'Signals', 'DietCokeError', 'InputError', 'ModelError',
-           'ReplyError', 'Photo', 'check_question', 'Question', 'Example', 'Region', 'in_rows', 'Recall', 'Scene',
-           'Prompt', 'Exchange', 'Context', 'Candidate', 'Option', 'Fit', 'Ground', 'Verdict', 'Passage', 'Source']
+           'ReplyError', 'Photo', 'check_question', 'Question', 'Example', 'Region', 'in_rows', 'Origin', 'Recall',
+           'Scene', 'Prompt', 'Exchange', 'Context', 'Candidate', 'Option', 'Fit', 'Ground', 'Verdict', 'Passage',
+           'Source']
 
 # %% ../../nbs/support/values.ipynb #34d6c1ac
 import base64
@@ -79,6 +80,18 @@ class Photo:
     def crop(self, box: Box) -> "Photo":
         "The part inside `box`: left, top, right, bottom, in pixels."
         return Photo(self.image.crop(box), self.name)
+
+    def origin(self, region: "Region") -> "Origin":
+        "Where `region` lies in this photo's file."
+        left, top, right, bottom, width, height = (round(x / self.scale) for x in (*region.box, *self.image.size))
+        return Origin(self.name, region.label, (left, top, right, bottom), (width, height))
+
+    def thumbnail(self) -> str:
+        "A small copy: a JPEG, in base64."
+        small, data = self.image.copy(), io.BytesIO()
+        small.thumbnail((128, 128))
+        small.save(data, "JPEG")
+        return base64.b64encode(data.getvalue()).decode()
 
 # %% ../../nbs/support/values.ipynb #76fca226
 BLANK = Photo(Image.new("RGB", (64, 64), "grey"))  # given no image at all, a model answers in whole sentences
@@ -158,6 +171,18 @@ def in_rows(lines: Iterable[Region]) -> list[list[Region]]:
 
 # %% ../../nbs/support/values.ipynb #a3746294
 @dataclass(frozen=True)
+class Origin:
+    "Where an example was seen. The oldest memories do not say."
+
+    photo: str = ""  # its name
+    label: str = ""  # the region's, unless that is the whole photo
+    box: Box = (0, 0, 0, 0)  # in the pixels of the photo's file, which has this `size`
+    size: tuple[int, int] = (0, 0)
+    cosine: float = 0.0  # once it is recalled: how like the question it is
+    thumbnail: str = field(default="", repr=False, compare=False)  # of the photo: a JPEG, in base64
+
+
+@dataclass(frozen=True)
 class Recall:
     "OAD-Promoter's evidence: the objects of this photo, and the `examples` chosen from memory."
 
@@ -168,6 +193,7 @@ class Recall:
     examples: tuple[Example, ...] = ()
     ordinary_answer: str = ""
     question_only_answer: str = ""
+    origins: tuple[Origin, ...] = ()  # of the `examples`
 
 
 @dataclass(frozen=True)

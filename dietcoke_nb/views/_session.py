@@ -222,7 +222,7 @@ def _stages(session: Session, base: VQA, models: Models, settings: Settings) -> 
         if not session.recalls:
             with held_memory(base, settings) as memory, base.batch():
                 seen = observe_question(question, base.models, settings)
-                session.recalls = [memory.recall(seen, settings.memory_examples)]
+                session.recalls = [memory.recall(seen, settings.memory_examples, settings.memory_selection)]
         scene, so_far = replace(scene, recall=session.recalls[0]), replace(so_far, memory=session.recalls[0])
     is_whole = not settings.restate or is_plain(question.text)  # if not, its parts are not yet known
     for strategy in sorted(strategies, key=lambda strategy: strategy.can_wait) if is_whole else ():

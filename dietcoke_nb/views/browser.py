@@ -21,7 +21,15 @@ from ..runs.outputs import Run, open_run
 from ..runs.scoring import GoldSource, Paired, gold_set, opened, paired, score_paired
 from ..support.result import Result, safe
 from ._explorer import ROW, reporting
-from ._review import TROUBLES, every_result, finder_for, gold_text, with_photo, with_question
+from dietcoke_nb.views._review import (
+    TROUBLES,
+    every_result,
+    finder_for,
+    gold_text,
+    with_photo,
+    with_question,
+    with_thumbnails,
+)
 from ._reviewing import Form, in_view, progress, queues
 
 # %% ../../nbs/views/browser.ipynb #a8e305cd
@@ -59,7 +67,7 @@ class _Browser(w.VBox):  # type: ignore[misc]
             if not found:
                 self._display(None)
                 return
-            result = with_question(found[self.place.value - 1], self.run, self.rows)
+            result = with_thumbnails(with_question(found[self.place.value - 1], self.run, self.rows), self.run)
             try:
                 result = with_photo(result, self.finder)
             finally:  # a lost photo is reported, above its result

@@ -49,7 +49,9 @@ def readable(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     texts = []
     for row in rows:
         cells = {name: f"{v:.2f}" if isinstance(v, float) else str(v) for name, v in row.items() if _filled(v)}
-        for name, low, high, form in [("score", "low", "high", ".1f"), ("gain", "gain_low", "gain_high", "+.1f")]:
+        for name in row:
+            low, high = ("low", "high") if name == "score" else (f"{name}_low", f"{name}_high")
+            form = "+.1f" if "gain" in str(name) or "gap" in str(name) else ".1f"
             if {name, low, high} <= cells.keys():
                 cells[name] = f"{row[name]:{form}} ({row[low]:{form}} to {row[high]:{form}})"
                 del cells[low], cells[high]

@@ -1,4 +1,4 @@
-"""What each release stored still opens whole, and its runs of the papers' methods resume."""
+"""What each release stored still opens whole, and its runs of DietCoke resume."""
 
 import json
 import shutil
@@ -14,7 +14,6 @@ from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.runs.runs import run
 
 FIRST, SECOND, THIRD = "2df613b", "b4f5cd1", "a851a75"
-PAPERS = ("dietcoke", "oad")
 
 
 @pytest.fixture
@@ -58,14 +57,14 @@ def resumes(name, options):
 
 
 @pytest.mark.parametrize("release", [SECOND, THIRD])
-@pytest.mark.parametrize("name", PAPERS)
-def test_an_interrupted_run_goes_on_as_it_would_have(stored, release, name):
+def test_an_interrupted_run_goes_on_as_it_would_have(stored, release):
     stored(release)
-    resumes(name, RUNS[name])
+    resumes("dietcoke", RUNS["dietcoke"])
 
 
-@pytest.mark.parametrize("release", [SECOND, THIRD])
-@pytest.mark.parametrize("name", [name for name in RUNS if name not in PAPERS])
+@pytest.mark.parametrize(
+    ("release", "name"), [(FIRST, "oad"), *((r, name) for r in (SECOND, THIRD) for name in RUNS if name != "dietcoke")]
+)
 def test_a_run_of_an_earlier_edition_opens_whole_and_scores_and_is_not_added_to(stored, cli, release, name):
     stored(release)
     before = {path: path.read_bytes() for path in Path(f"{name}-run").iterdir()}
@@ -77,10 +76,9 @@ def test_a_run_of_an_earlier_edition_opens_whole_and_scores_and_is_not_added_to(
     assert all(path.read_bytes() == held for path, held in before.items())
 
 
-@pytest.mark.parametrize("method", ["dietcoke", "oad"])
-def test_a_run_from_before_presets_were_recorded_goes_on_too(stored, method):
+def test_a_run_from_before_presets_were_recorded_goes_on_too(stored):
     stored(FIRST)
-    resumes(method, {"method": method})
+    resumes("dietcoke", {"method": "dietcoke"})
 
 
 @pytest.mark.slow
@@ -99,10 +97,10 @@ def test_a_run_is_refused_a_setting_that_it_cannot_have_had_or_cannot_have_now(s
     stored(FIRST)
     with pytest.raises(dc.InputError, match="by_letter was false"):
         run(loaded(method="dietcoke", by_letter=True), "quiz.csv", out="dietcoke-run", progress=False)
-    manifest = Path("oad-run/run.json")
+    manifest = Path("dietcoke-run/run.json")
     manifest.write_text(manifest.read_text().replace('"top_k": 50', '"top_k": 5'))
     with pytest.raises(dc.InputError, match="top_k was 5"):
-        run(loaded(method="oad"), "quiz.csv", out="oad-run", progress=False)
+        run(loaded(method="dietcoke"), "quiz.csv", out="dietcoke-run", progress=False)
 
 
 def test_a_server_whose_revision_was_not_recorded_is_not_held_to_one(stored):
@@ -128,6 +126,7 @@ def test_a_memory_file_opens_and_grows(stored, release):
     after = dc.Memory.load("memory.npz")
     assert len(after) > len(before) and after.examples[: len(before)] == before.examples
     assert (after.features[: len(before)] == before.features).all()
+    assert "Recalled from: an earlier photo, cosine" in repr(result) and after.origins[-1].thumbnail
 
 
 @pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
