@@ -17,7 +17,7 @@ from torch import nn
 
 import dietcoke_nb as dc
 from dietcoke_nb.models import _hub
-from dietcoke_nb.models._engine import int8
+from dietcoke_nb.models._engine import int8, tree
 from dietcoke_nb.models._engine.int8 import int8_is_quick, int8_kernel, quantise
 from dietcoke_nb.models.causal import CausalLM
 from dietcoke_nb.models.seq2seq import Seq2SeqLM
@@ -87,6 +87,33 @@ def test_every_family_runs_and_does_not_depend_on_its_batch(tmp_path, family):
     assert is_quantised(lm.model) and lm.identity["dtype"] == "int8"
     assert outputs(lm, PAIRS) == [outputs(lm, [pair])[0] for pair in PAIRS]
     assert lm.score(PAIRS) == pytest.approx(CausalLM(folder, device="cpu").score(PAIRS), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "fused"),
+    [
+        ("llama", {"intermediate_size": 72, "hidden_act": "gelu", "sliding_window": 4}, True),  # Llama has no window
+        ("mistral", {"head_dim": 12}, True),
+        ("llama", {"attention_bias": True}, False),
+        ("llama", {"mlp_bias": True}, False),
+    ],
+)
+def test_the_fused_layer_gives_the_stock_layers_bits(tmp_path, monkeypatch, family, changes, fused):
+    lm, stock_calls = CausalLM(tiny.causal(tmp_path, family, **changes), device="cpu", dtype="int8"), []
+    lm.model.model.layers[0].mlp.register_forward_hook(lambda *_: stock_calls.append(1))
+    lm.model.model.layers[0].input_layernorm.weight.uniform_(0.5, 2)
+    lm.score(PAIRS)
+    assert bool(stock_calls) != fused
+    ours = outputs(lm, PAIRS)
+    monkeypatch.setattr(tree, "can_fuse", lambda _: False)
+    assert outputs(lm, PAIRS) == ours
+
+
+@pytest.mark.slow
+def test_on_real_weights_the_fused_layer_gives_the_stock_layers_bits(real, monkeypatch):
+    ours = outputs(real, PAIRS)
+    monkeypatch.setattr(tree, "can_fuse", lambda _: False)
+    assert outputs(real, PAIRS) == ours
 
 
 @pytest.mark.parametrize("make", [tiny.smolvlm, tiny.llava])

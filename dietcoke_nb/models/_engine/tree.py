@@ -31,6 +31,7 @@ from dietcoke_nb.models._engine.decoder import (
     to_numpy,
     working_memory,
 )
+from .fused import can_fuse, fused_layer
 from ...support.values import Array, Layers
 
 # %% ../../../nbs/models/engine/tree.ipynb #2546f647
@@ -111,8 +112,10 @@ def _bloom(ours: Pass, module: Any, hidden: Tensor, residual: Tensor, **_: Any) 
 
 @contextmanager
 def _lent(body: Any, ours: Pass) -> Iterator[None]:
-    "A block in which the attention layers of those two families use `ours`."
+    "A block in which the layers that have a `forward` of ours use it."
     forwards: dict[Any, Any] = {}
+    if isinstance(ours, Reading) and can_fuse(body):
+        forwards = dict.fromkeys(body.layers, fused_layer)
     if body.config.model_type == "gpt_neo":
         forwards = {block.attn.attention: _gpt_neo for block in body.h}
     if body.config.model_type == "bloom":
@@ -168,18 +171,24 @@ class Reading(Pass):
         self.groups: dict[int | None, list[list[Tensor]]] = {}  # by window
 
     def attend(self, layer: int, query: Tensor, new: Tensor, window: int | None) -> Tensor:
-        pool = self.pool[layer].index_copy_(2, self.slots, new)
-        grouped = query.contiguous().unflatten(1, (new.shape[1], -1))
-        begins = np.maximum(self.begins, self.ends - window) if window else self.begins
-        if not _is_compiled(pool):
-            if window not in self.groups:
-                self.groups[window] = _gathering(self, begins)
-            return _attend_gathered(grouped, pool, self.groups[window]).flatten(1, 2)
+        pool, query = self.pool[layer].index_copy_(2, self.slots, new), query.contiguous()
+        if _is_compiled(pool):
+            return torch.from_numpy(self.along_paths(query.numpy(), pool.numpy(), window))
+        if window not in self.groups:
+            self.groups[window] = _gathering(self, self._begins(window))
+        return _attend_gathered(query.unflatten(1, (new.shape[1], -1)), pool, self.groups[window]).flatten(1, 2)
+
+    def along_paths(self, query: Array, pool: Array, window: int | None) -> Array:
+        "Attention by the compiled loop, once the new keys and values are in the layer's `pool`."
         from dietcoke_nb.models._engine import loops
 
-        out, loop = torch.empty_like(grouped), loops.attention_loop(*grouped.shape[2:])
-        loops.run(loop, grouped.numpy(), pool.numpy(), self.paths, begins, self.ends, out.numpy())
-        return out.flatten(1, 2)
+        grouped = query.reshape(len(query), pool.shape[1], -1, pool.shape[3])
+        out, loop = np.empty_like(grouped), loops.attention_loop(*grouped.shape[2:])
+        loops.run(loop, grouped, pool, self.paths, self._begins(window), self.ends, out)
+        return out.reshape(query.shape)
+
+    def _begins(self, window: int | None) -> Any:
+        return np.maximum(self.begins, self.ends - window) if window else self.begins
 
 # %% ../../../nbs/models/engine/tree.ipynb #aa33154c
 class Tracing(Pass):
