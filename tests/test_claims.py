@@ -3,8 +3,10 @@
 import json
 import sys
 import zipfile
-from importlib import import_module
+from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pytest
@@ -14,10 +16,14 @@ from test_package import python_without
 from dietcoke_nb.app import assistant
 from dietcoke_nb.app._tables import AS_PUBLISHED, TABLES
 from dietcoke_nb.data.precomputed import Img2LLMFiles
+from dietcoke_nb.models import _hub
 from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.support.values import InputError
 
 ROOT = Path(__file__).parents[1]
+STUDIES = sorted(path.stem for path in ROOT.glob("nbs/studies/*.ipynb"))
+RECORDS = ["records/*", "runs/*", "attribution/*.jsonl", "ids/*", "reason-labels.csv"]  # in `results`
+TIMINGS = ["bench-*.json", "attribution/cost.json"]
 IDS = [f"q{n}" for n in range(4)]
 PUBLISHED = [f"--set={name}={value}" for name, value in AS_PUBLISHED.items()]
 STORED = ["--model", "captioner=captions.json", "--set", "check_pairs=false"]
@@ -247,20 +253,47 @@ def leaves(value, place=""):
     return {key: leaf for name, part in parts for key, leaf in leaves(part, f"{place}/{name}").items()}
 
 
-@pytest.mark.parametrize(
-    "study",
-    ["tables", *(pytest.param(name, marks=pytest.mark.slow) for name in ("selectors", "precision", "frontier"))],
-)
-def test_every_figure_that_a_study_publishes_follows_from_its_records(data, monkeypatch, study):
-    monkeypatch.chdir(ROOT)
-    monkeypatch.syspath_prepend(ROOT / "nbs/studies")
-    recording, again = import_module("recording"), {}
-    monkeypatch.setattr(recording, "publish", again.__setitem__)
-    monkeypatch.setattr(recording, "ship", lambda *_: None)
-    monkeypatch.setattr(recording, "keep", lambda name, *_: pytest.fail(f"{name} is not whole"))
+def is_measured(name):
+    return any(fnmatch(name, f"results/{pattern}") for pattern in RECORDS + TIMINGS)
+
+
+def kept_files(root):
+    """The bytes of each record, timing, figure and fitted table of a checkout, by its name."""
+    paths = [*root.glob("results/**/*"), *root.glob("dietcoke_nb/fitted/*")]
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths if path.is_file()}
+
+
+@cache
+def written_by(study):
+    """The files that a study adds or changes, in a checkout that has only what was measured, and with no model."""
+    measured = {name: content for name, content in kept_files(ROOT).items() if is_measured(name)}
     cells = json.loads((ROOT / f"nbs/studies/{study}.ipynb").read_text(encoding="utf-8"))["cells"]
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
-    if study == "tables":
-        assert again.keys() == {"tables.json", *(path.name for path in ROOT.glob("results/claims-*.json"))}
-    published = {name: json.loads((ROOT / "results" / name).read_text()) for name in again}
-    assert again and leaves(json.loads(json.dumps(again))) == pytest.approx(leaves(published), abs=1e-3)
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        for name, content in measured.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(content)
+        Path(folder, "dietcoke_nb/fitted").mkdir(parents=True)
+        Path(folder, "tests").symlink_to(ROOT / "tests")  # some questions are in its cases
+        patch.chdir(folder)
+        patch.syspath_prepend(ROOT / "nbs/studies")
+        patch.setattr(_hub, "_load_weights", lambda model: pytest.fail(f"{study} needs {model.name}: record it first"))
+        exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
+        return {name: content for name, content in kept_files(Path(folder)).items() if content != measured.get(name)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_figure_that_a_study_publishes_follows_from_its_records(data, study):
+    for name, content in written_by(study).items():
+        assert not is_measured(name), f"{name} is not whole"
+        committed, advice = (ROOT / name).read_bytes(), f"{name} is stale: make study NAME={study}"
+        if name.endswith(".json"):  # another processor may move a fitted weight's second decimal
+            assert leaves(json.loads(content)) == pytest.approx(leaves(json.loads(committed)), abs=0.011), advice
+        else:
+            assert content.splitlines() == committed.splitlines(), advice
+
+
+@pytest.mark.slow
+def test_every_kept_file_is_a_record_or_a_timing_or_is_recomputed(data):
+    recomputed = {name for study in STUDIES for name in written_by(study)}
+    assert {name for name in kept_files(ROOT) if not is_measured(name)} == recomputed
