@@ -32,6 +32,7 @@ website:
       - index.ipynb
       - guides/reference.ipynb
       - guides/settings.ipynb
+      - guides/glossary.ipynb
       - section: Chapters
         contents:
           - 00_tour.ipynb
@@ -53,14 +54,15 @@ website:
       - section: Guides
         contents:
           - guides/folders.ipynb
+          - guides/documents.ipynb
           - guides/data.ipynb
           - guides/models.ipynb
           - guides/extending.ipynb
           - guides/experiments.ipynb
-          - guides/results.ipynb
           - guides/ablations.ipynb
-          - guides/performance.ipynb
           - guides/papers.ipynb
+          - guides/results.ipynb
+          - guides/performance.ipynb
           - guides/limits.ipynb
           - guides/teaching.ipynb
           - guides/contributing.ipynb

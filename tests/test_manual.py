@@ -131,6 +131,22 @@ def test_a_pages_visible_code_runs_in_a_fresh_interpreter(page, tmp_path):
         fresh.submit(run_page, page, tmp_path).result()
 
 
+def test_the_version_is_the_same_in_every_file_that_states_it():
+    settings, citation, changes = (
+        (NBS.parent / name).read_text(encoding="utf-8") for name in ("settings.ini", "CITATION.cff", "CHANGELOG.md")
+    )
+    [version] = re.findall(r"^version = (.+)", settings, re.M)
+    assert re.findall(r"^version: (.+)", citation, re.M) == [version]
+    assert re.search(r"^(?:## |This will be version )(\d+\.\d+\.\d+)", changes, re.M)[1] == version
+
+
+def test_every_guide_is_in_the_sidebar_and_on_the_front_page():
+    sidebar = (NBS.parent / "_quarto.yml").read_text(encoding="utf-8")
+    front = "".join(cell["source"] for cell in cells_of("index", "markdown"))
+    guides = [page for page in PAGES if page.startswith("guides/")]
+    assert [page for page in guides if f"- {page}.ipynb" not in sidebar or f"]({page}.ipynb) |" not in front] == []
+
+
 def test_a_folded_solution_shows_no_output():
     for page in PAGES:
         assert not any(c["outputs"] for c in cells_of(page, "code") if "#| code-fold: true" in c["source"]), page
@@ -145,7 +161,7 @@ def described(monkeypatch):
 def test_every_setting_is_described_with_the_values_that_load_gives(described, monkeypatch):
     monkeypatch.setattr(assistant, "_make", lambda role, spec: Fake())
     rows = [line.strip("| ").split(" | ") for line in described.settings_table().data.splitlines()[2:]]
-    rows = {name.strip("`"): cells for name, *cells in rows}
+    rows = {re.search(r'id="(\w+)"', name)[1]: cells for name, *cells in rows}
     assert rows.keys() == {field.name for field in fields(dc.Settings)}
     assert rows["min_confidence"][1] == "a number from 0 to 1" and rows["normalise"][1] == "`softmax`, `sum`"
     for preset in PRESETS:

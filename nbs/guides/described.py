@@ -124,13 +124,19 @@ def _by_preset(name: str) -> str:
     return "<br>".join(f"{', '.join(named)}: {value}" for value, named in presets.items())
 
 
+def _anchored(name: str) -> str:
+    "A setting's name as a section of its own, since those are what Quarto links to and its search finds."
+    return f'`<section id="{name}" class="level2 setting"><h2><code>{name}</code></h2></section>`{{=html}}'
+
+
 def settings_table() -> Any:
     "Each setting's meaning, its allowed values, and what `dc.load` makes it under each preset."
     kinds, rows = {field.name: field.type for field in fields(Settings)}, []
     for group in Settings.__mro__[:-1]:
         lines, node = _parsed(group)
         for name, place in _fields(node):
-            rows.append([f"`{name}`", comment(lines, place.lineno - 1, name), allowed(kinds[name]), _by_preset(name)])
+            meaning = comment(lines, place.lineno - 1, name)
+            rows.append([_anchored(name), meaning, allowed(kinds[name]), _by_preset(name)])
     return Markdown(_wide(["Setting", "Meaning", "Allowed values", "Under each preset"], [21, 33, 18, 28], rows))
 
 
