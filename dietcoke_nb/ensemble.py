@@ -209,7 +209,7 @@ def may_skip(candidates: Sequence[Candidate], settings: Settings) -> bool:
     "Whether several candidates agree, and `skip_agreed` lets that settle it."
     return settings.skip_agreed and len(candidates) > 1 and len({c.answer for c in candidates}) == 1
 
-
+# %% ../nbs/06_ensemble.ipynb #5dcb18f5
 def dietcoke(
     scene: Scene,
     models: Models,

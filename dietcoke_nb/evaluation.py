@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['METRICS', 'Gold', 'soft_accuracy', 'vqa_accuracy', 'Metric', 'metric_of', 'mark', 'Estimate', 'estimate',
-           'difference', 'p_value', 'Score', 'evaluate', 'coverage', 'complementarity', 'best_of',
-           'selection_given_hits']
+           'difference', 'p_value', 'best_of', 'complementarity', 'hits', 'selection_given_hits', 'Score', 'evaluate',
+           'coverage']
 
 # %% ../nbs/07_evaluation.ipynb #8f787dca
 from collections import defaultdict
@@ -26,7 +26,7 @@ from dietcoke_nb.support._spelling import (
     vqa_spelling,
 )
 from .support.result import Result
-from .support.values import Array, InputError
+from .support.values import Array, Candidate, InputError
 
 # %% ../nbs/07_evaluation.ipynb #69aa1818
 @dataclass(frozen=True, slots=True)
@@ -159,6 +159,40 @@ def p_value(marks: Mapping[str, float], baseline: Mapping[str, float]) -> float:
     totals = (2 * positive - counts) @ sizes
     return float((1 + np.sum(np.abs(totals) >= abs(d.sum()) - 1e-9)) / (1 + len(totals)))
 
+# %% ../nbs/07_evaluation.ipynb #5aa0c7ea
+def best_of(marks: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    "For each question, the highest mark that any strategy got."
+    return {key: max(own.get(key, 0.0) for own in marks.values()) for key in next(iter(marks.values()))}
+
+# %% ../nbs/07_evaluation.ipynb #f4e46f21
+def complementarity(marks: Mapping[str, Mapping[str, float]]) -> dict[tuple[str, str], Estimate]:
+    "Figure 4: for strategies (a, b), the share of a's successes that b misses. Success is any mark above 0."
+    missed = {}
+    for a, b in permutations(marks, 2):
+        if successes := [key for key in marks[a] if marks[a][key]]:
+            missed[a, b] = estimate([not marks[b].get(key) for key in successes])
+    return missed
+
+# %% ../nbs/07_evaluation.ipynb #aae7e1d9
+def hits(c: Candidate, match_case: bool = True) -> dict[str, bool]:
+    "Whether each of the candidate's rationales contains its answer, and whether either does."
+    texts = (c.automatic_rationale, c.mechanistic_rationale)
+    auto, mech = (c.answer in text if match_case else c.answer.lower() in text.lower() for text in texts)
+    return {"automatic": auto, "mechanistic": mech, "either": auto or mech}
+
+# %% ../nbs/07_evaluation.ipynb #c304e77c
+def selection_given_hits(
+    results: Iterable[Result], strategy: str, match_case: bool = True
+) -> dict[tuple[str, bool], Estimate]:
+    "Figure 5: how often `strategy`'s answer is the final one, given a hit or none in each kind of rationale."
+    chosen: dict[tuple[str, bool], list[float]] = defaultdict(list)
+    for result in results:
+        for c in result.candidates:
+            if c.strategy == strategy:
+                for condition in hits(c, match_case).items():
+                    chosen[condition].append(c.answer == result.answer)
+    return {condition: estimate(cases) for condition, cases in chosen.items()}
+
 # %% ../nbs/07_evaluation.ipynb #f3057ca5
 @dataclass(frozen=True)
 class Score:
@@ -210,32 +244,3 @@ def coverage(confidences: Sequence[float], marks: Sequence[float]) -> list[tuple
     surest = np.array(marks)[np.argsort(-np.array(confidences), kind="stable")]
     counts = sorted({max(1, round(len(surest) * tenth / 10)) for tenth in range(1, 11)})
     return [(100 * count / len(surest), estimate(surest[:count])) for count in counts]
-
-# %% ../nbs/07_evaluation.ipynb #f4e46f21
-def complementarity(marks: Mapping[str, Mapping[str, float]]) -> dict[tuple[str, str], Estimate]:
-    "Figure 4: for strategies (a, b), the share of a's successes that b misses. Success is any mark above 0."
-    missed = {}
-    for a, b in permutations(marks, 2):
-        if successes := [key for key in marks[a] if marks[a][key]]:
-            missed[a, b] = estimate([not marks[b].get(key) for key in successes])
-    return missed
-
-
-def best_of(marks: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
-    "For each question, the highest mark that any strategy got."
-    return {key: max(own.get(key, 0.0) for own in marks.values()) for key in next(iter(marks.values()))}
-
-# %% ../nbs/07_evaluation.ipynb #aae7e1d9
-def selection_given_hits(
-    results: Iterable[Result], strategy: str, match_case: bool = True
-) -> dict[tuple[str, bool], Estimate]:
-    "Figure 5: how often `strategy`'s answer is the final one, given a hit or none in each kind of rationale."
-    chosen: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for result in results:
-        for c in result.candidates:
-            if c.strategy == strategy:
-                texts = (c.automatic_rationale, c.mechanistic_rationale)
-                auto, mech = (c.answer in text if match_case else c.answer.lower() in text.lower() for text in texts)
-                for condition in [("automatic", auto), ("mechanistic", mech), ("either", auto or mech)]:
-                    chosen[condition].append(c.answer == result.answer)
-    return {condition: estimate(cases) for condition, cases in chosen.items()}

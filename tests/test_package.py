@@ -35,7 +35,7 @@ def python_without(modules, code, *args, **options):
     return subprocess.run([sys.executable, "-c", block + code, *args], capture_output=True, text=True, **options)
 
 
-def test_help_score_dry_run_and_bad_input_do_not_import_torch(tmp_path):
+def test_help_score_dry_run_and_bad_input_import_neither_torch_nor_seaborn(tmp_path):
     quiz, code = write_quiz(tmp_path, 2), "from dietcoke_nb.app.cli import main; sys.exit(main())"
     (mine := tmp_path / "mine.csv").write_text("id,answer\nq0,cups\n")
     for args, status in [
@@ -45,7 +45,7 @@ def test_help_score_dry_run_and_bad_input_do_not_import_torch(tmp_path):
         (["ask", "lost.jpg", "Why?"], 2),
         (["ask", "--help"], 0),
     ]:
-        done = python_without(["torch", "transformers"], code, *args)
+        done = python_without(["torch", "transformers", "seaborn"], code, *args)
         assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     assert all(name in done.stdout for name in [*METHODS, *PRESETS])
 
@@ -88,7 +88,7 @@ def test_the_wheel_holds_the_library_and_works_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         assert {p.relative_to(ROOT).as_posix() for p in ROOT.glob("dietcoke_nb/**/*.py")} <= set(wheel.namelist())
-        assert "dietcoke_nb/samples/LICENSES.txt" in wheel.namelist()
+        assert {"dietcoke_nb/samples/LICENSES.txt", "dietcoke_nb/fitted/authors.csv"} <= set(wheel.namelist())
     code = "import dietcoke_nb as dc; from dietcoke_nb.app.cli import main; print(dc.__file__); main()"
     args = ["ask", "sample:chelsea", "What animal is this?", "--preset", "small", "--method", "direct"]
     out = python_without(["nbdev", "fastcore", "skimage"], code, *args, cwd=tmp_path / "site").stdout
@@ -123,6 +123,25 @@ def test_imports_run_one_way_and_take_no_private_name():
             elif layers.index(there) > layers.index(here[0]):
                 upwards.add((here[-1], there))
     assert not upwards
+
+
+def test_the_papers_chapters_import_no_later_one_even_in_their_examples():
+    later = "|".join(CHAPTERS[CHAPTERS.index("choosing") :])
+    importing = set()
+    for path in ROOT.glob("nbs/0*.ipynb"):
+        cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+        code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+        if re.search(rf"\b(dietcoke_nb\.|dc\.|dietcoke_nb import .*)({later})\b", code):
+            importing.add(path.name)
+    assert min(importing).startswith("08")
+
+
+def test_every_example_on_the_slides_is_a_chapters_own_cell():
+    slides = (ROOT / "nbs/lecture.qmd").read_text(encoding="utf-8")
+    embedded = re.findall(r"\{\{< embed (\S+)#(\S+)", slides)
+    assert embedded and "```" not in slides
+    for name, label in embedded:
+        assert name[0].isdigit() and f"#| label: {label}\\n" in (ROOT / "nbs" / name).read_text(encoding="utf-8")
 
 
 def test_a_chapter_hides_no_code_and_shows_todays_types():

@@ -16,6 +16,7 @@ from dietcoke_nb.runs.outputs import open_run
 from dietcoke_nb.runs.runs import run
 from dietcoke_nb.runs.scoring import score
 from dietcoke_nb.support.values import Candidate, InputError
+from dietcoke_nb.views.plots import plot_coverage
 from dietcoke_nb.views.report import report
 from dietcoke_nb.views.tables import score_table, to_latex, to_markdown
 
@@ -85,6 +86,11 @@ def test_the_report_leads_with_scores_and_mistakes_and_leaves_the_paper_out_of_o
     assert order == sorted(order) and "paper" not in page
     report(done[1:], quiz, tmp_path / "r.html")
     assert "gain" not in (tmp_path / "r.html").read_text().partition("Mistakes")[0]
+
+
+def test_any_name_stands_in_a_legend_as_text():
+    figure = plot_coverage({r"_runs/$\undefined$": [(100, estimate([0, 1]))]})
+    assert figure.as_base64("png") and "_runs/" in figure.axes[0].get_legend().get_texts()[0].get_text()
 
 
 def test_the_report_names_the_papers_benchmark(data, tmp_path):

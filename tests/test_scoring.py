@@ -52,6 +52,20 @@ def test_the_authors_released_outputs(data, cli, tmp_path, metric):
     assert 'src="http' not in page and page.count('src="data:image/png') == 2
 
 
+def test_chapter_7s_marks_are_those_that_the_study_makes(data, monkeypatch):
+    root, names = Path(__file__).parents[1], {}
+    monkeypatch.syspath_prepend(root / "nbs/studies")
+    cells = json.loads((root / "nbs/studies/authors.ipynb").read_text(encoding="utf-8"))["cells"]
+    exec("\n".join("".join(cell["source"]) for cell in cells[:-1] if cell["cell_type"] == "code"), names)
+    shipped = (root / "dietcoke_nb/fitted/authors.csv").read_text(encoding="utf-8").splitlines()
+    assert shipped == names["authors_marks"]().splitlines()
+    for metric, expected in TABLE.items():
+        rows = [row for row in csv.DictReader(shipped) if row[metric]]
+        for answer, points in zip(["captions", "short", "long", "final"], expected, strict=False):
+            marks = [float(row[metric]) for row in rows if row["answer"] == answer]
+            assert round(100 * sum(marks) / len(marks), 2) == points
+
+
 def test_gqa_head_tail_and_delta(data, cli, tmp_path):
     files = [data / f"formats/gqa_ood_{part}_first40.json" for part in ("head", "tail")]
     head, tail = (list(json.loads(file.read_text()).items()) for file in files)
