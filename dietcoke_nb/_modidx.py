@@ -366,8 +366,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'dietcoke_nb.documents.cite': ('documents.html#cite', 'dietcoke_nb/documents.py'),
                                        'dietcoke_nb.documents.consult': ('documents.html#consult', 'dietcoke_nb/documents.py'),
                                        'dietcoke_nb.documents.entry_weights': ('documents.html#entry_weights', 'dietcoke_nb/documents.py'),
-                                       'dietcoke_nb.documents.find_entries': ('documents.html#find_entries', 'dietcoke_nb/documents.py'),
-                                       'dietcoke_nb.documents.is_a_remark': ('documents.html#is_a_remark', 'dietcoke_nb/documents.py'),
                                        'dietcoke_nb.documents.mix': ('documents.html#mix', 'dietcoke_nb/documents.py'),
                                        'dietcoke_nb.documents.name_subject': ('documents.html#name_subject', 'dietcoke_nb/documents.py'),
                                        'dietcoke_nb.documents.read_entry': ('documents.html#read_entry', 'dietcoke_nb/documents.py'),

@@ -152,12 +152,19 @@ def test_word_as_it_is_shown(xml, right, tmp_path):
         ("a.html", f"<!--{' ' * 5000}--><meta charset=windows-1251>Варна".encode("cp1251"), "Варна"),
         ("a.html", "Варна".encode("utf-16"), "Варна"),
         ("a.md", "*It* is 20*30*40 by 10<sup>6</sup>, `<Q>` <Q><!-- 9 -->", "It is 20*30*40 by 10⁶, <Q> <Q>"),
+        ("a.html", "<p style='display:flex'><i>1931</i><i>48</i><i style='left:-9999px'>9</i>", "1931 48"),
+        ("a.html", "1931<svg><title>cart</title></svg><dialog>9</dialog><noscript>7</noscript>", "1931"),
+        ("a.md", "It costs ~~30~~ 24", "It costs 24"),
         ("a.txt", "- 18 degrees", "- 18 degrees"),
         ("a.csv", "> 50 kg", "> 50 kg"),
     ],
 )
 def test_markup_as_it_is_shown(name, text, right, tmp_path):
     assert said(written(tmp_path, name, text)) == [[right]]
+
+
+def test_a_fonts_own_raised_figures_stay_raised():
+    assert said(CASES / "raised-figures.pdf") == [["It was built in 1967 ¹ and ran 10⁶ miles.", "¹Bought in 1991."]]
 
 
 def test_a_page_that_declares_no_encoding_is_not_guessed(tmp_path):

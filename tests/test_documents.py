@@ -158,14 +158,25 @@ def test_a_paragraph_that_may_be_about_another_thing_is_never_sure(text, is_sure
     assert (result.answer, result.unsure) == ("1982", not is_sure)
 
 
-@pytest.mark.parametrize("has_a_gap", [False, True])
-def test_a_picture_whose_entry_was_guessed_is_never_sure(has_a_gap, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("layout", "heading", "is_sure"),
+    [
+        ("Lot0 0.png Lot1 1.png Lot2 2.png", "## {}\n\n", True),
+        ("Lot0 0.png Lot1 1.png Lot2 Lot3 3.png", "## {}\n\n", False),
+        ("0.png Lot0 1.png Lot1 2.png Lot2", "## {}\n\n", False),  # or a banner, and no picture of the last
+        ("0.png Lot0 1.png Lot1 2.png Lot2", "", False),
+    ],
+)
+def test_a_picture_whose_entry_was_guessed_is_never_sure(layout, is_sure, heading, tmp_path, monkeypatch):
     monkeypatch.setattr(Documents, "likeness", lambda self, photo: {})
-    entries = [f"![]({n}.png)\n\n## Lot {n}\n\nIt joined in 196{n}.\n\n" for n in range(3)]
-    (tmp_path / "a.md").write_text("# Fleet\n\n" + "".join(entries) + "## Lot 3\n\nIt joined in 1963." * has_a_gap)
+    parts = [
+        f"![]({part})" if "png" in part else heading.format(part) + f"It joined our fleet in the year 196{part[-1]}."
+        for part in layout.split()
+    ]
+    (tmp_path / "a.md").write_text("\n\n".join(["# Fleet", *parts]))
     noise(1).save(tmp_path / "1.png")
     result = consulted(reading(tmp_path / "a.md"), photo=tmp_path / "1.png")
-    assert (result.answer, result.unsure) == ("1961", has_a_gap)
+    assert (result.answer, result.unsure) == ("1961", not is_sure)
 
 
 def test_an_entry_without_the_answer_does_not_borrow_its_neighbours(tmp_path):

@@ -1,12 +1,15 @@
 """Which entry a picture, a note or a value belongs to."""
 
 import re
+import zipfile
 
 import pytest
 from fpdf import FontFace
 from PIL import Image
 from test_as_written import run, word_file
 from test_passages import CASES, new_pdf, passages, said, written
+
+from dietcoke_nb.data._markup import word_blocks
 
 ENTRIES = [("Coach", "blue", 1967), ("Tram", "red", 1921), ("Tractor", "green", 1954)]
 TEXT = "It is a fine old vehicle, and was built in {year}."
@@ -36,6 +39,8 @@ def about(found, year):
         ("a.html", "<tr><td><img src={file}><td><h3>{name}</h3>TEXT", "<table>", ""),
         ("a.html", "<tr><td><img src={file}><td>{name}<td>{year}", "<table>", ""),
         ("a.html", "<tr><td><img src={file}><td>{name} of {year}", "<table>", ""),
+        ("a.html", "<div><img src='{file}?v=2'><h3>{name}</h3>TEXT</div>", "", ""),
+        ("a.md", "- {name}\n  - ![]({file})\n  - It is one of the finest that we have\n  - Built: {year}\n", "", ""),
         ("a.html", "<img src={file}>{name}: TEXT<br><br>", "", ""),
         ("a.md", "![]({file})\n\n## {name}\n\nTEXT\n\n", "# Fleet\n\n", ""),
         ("a.md", "## {name}\n![]({file})\nIt stands in the hall.\n\n- Built: {year}\n- Seats: 4\n\n", "", ""),
@@ -59,6 +64,19 @@ def test_a_picture_and_a_name_go_with_their_own_year(name, entry, before, after,
 def test_a_picture_that_may_be_either_neighbours_is_neithers(entry, tmp_path):
     found = laid_out(tmp_path, "a.md", entry, after=entry.split("!")[0].format(name="Van").replace("TEXT", TEXT))
     assert len(found) == 4 and not any(passage.photos for passage in found)
+
+
+def test_under_a_banner_no_entry_gets_its_neighbours_picture(tmp_path):
+    found = laid_out(tmp_path, "a.md", "## {name}\n\nTEXT\n\n![]({file})\n\n", "# Fleet\n\n![](banner.png)\n\n")
+    assert all(about(found, year).photos in [("banner.png",), (f"{colour}.png",)] for _, colour, year in ENTRIES)
+
+
+def test_a_word_files_footer_is_no_last_entry(tmp_path):
+    heading = '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr>{}</w:p>'.format
+    style = '<w:style w:type="paragraph" w:styleId="Heading1"><w:pPr><w:outlineLvl w:val="0"/></w:pPr></w:style>'
+    with zipfile.ZipFile(path := word_file(tmp_path / "a.docx", heading(run("Bus")), style), "a") as archive:
+        archive.writestr("word/footer1.xml", f"<w:ftr><w:p>{run('Quay Road')}</w:p></w:ftr>")
+    assert [block.level for block in word_blocks(path)] == [3, 2, 0]
 
 
 def test_what_follows_the_last_card_is_not_its_own(tmp_path):

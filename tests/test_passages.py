@@ -38,6 +38,8 @@ LAYOUTS = {
     "unmarked.md": f"{TRAIN}\n\nSeaside bus\n\nIt joined our fleet in the summer of 1969.\n",
     "records.txt": "Name: Train\nYear: 1997\n\nName: Bus\nYear: 1969\n",
     "pasted.txt": "Name\tTown\tYear\nTrain\tRuse\t1997\nBus\tVarna\t1969\n",
+    "aligned.txt": "Name    Town    Year\nTrain   Ruse    1997\nBus     Varna   1969\n",
+    "padded.txt": "Train\nIt is green.\nYear:   1997\n\nBus\nIt is red.\nYear:   1969\nSeats:  40\n",
     "fields.txt": "Name:\tTrain\nYear:\t1997\n\nName:\tBus\nYear:\t1969\n",
     "rows.csv": 'Our fleet;;\nname;year;note\nTrain;1997;"two\nlines"\nBus;1969;red\n',
     "no header.csv": "Train,1997\nBus,1969\n",
@@ -245,9 +247,18 @@ def test_a_pdf_tables_cell_may_take_several_lines(align, tmp_path):
     assert tram == ["Vehicle: Tram", "Note: Green", "Year: 1921"]
 
 
-def test_a_running_head_takes_no_entrys_title(tmp_path):
+@pytest.mark.parametrize(("text", "end"), [("señora{} ", ""), ("It is No{}. ", "."), ("a b\nc{} ", "b"), ("{}", "")])
+def test_a_long_text_is_cut_at_the_best_place_and_loses_nothing(text, end, tmp_path):
+    whole = "".join(map(text.format, range(3000)))
+    parts = [passage.text for passage in passages(written(tmp_path, "a.txt", whole))]
+    assert all(900 < len(part) <= 1001 and part.endswith(end) for part in parts[:-1])
+    assert (" " * (" " in text)).join(parts).split() == whole.split()
+
+
+@pytest.mark.parametrize("number", ["Page {}", "- {} -", "{}/3"])
+def test_a_running_head_takes_no_entrys_title(number, tmp_path):
     texts = [TRAIN, "Bus\nIt joined in", "the year 1969."]
-    pages = [f"Our fleet\n\n{text}\n\nPage {n}" for n, text in enumerate(texts, 1)]
+    pages = [f"Our fleet\n\n{text}\n\n{number.format(n)}" for n, text in enumerate(texts, 1)]
     _, bus = passages(write_pdf(tmp_path / "a.pdf", *pages))
     assert (bus.title, bus.sentences) == ("Bus", ("It joined in the year 1969.",))
 
@@ -255,7 +266,7 @@ def test_a_running_head_takes_no_entrys_title(tmp_path):
 def test_a_scanned_table_is_read_by_rows():
     rows = [["Vehicle", "Note"], ["Bus", "It came here from Varna"], ["Train", "It came here from Ruse"]]
     cells = [Region((90 * x, 20 * y, 90 * x + 60, 20 * y + 10), rows[y][x]) for x in (0, 1) for y in (0, 1, 2)]
-    assert lines_of(in_order(cells)) == ["\t".join(row) for row in rows]
+    assert [line.text for line in lines_of(in_order(cells))] == ["\t".join(row) for row in rows]
 
 
 @pytest.mark.slow

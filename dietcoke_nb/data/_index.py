@@ -38,7 +38,7 @@ from ..support.protocols import Searcher
 from ..support.values import Array, InputError, Passage, Photo, Region
 
 MAX_PASSAGES, MAX_TEXT_BYTES, MAX_PDF_BYTES, MAX_IMAGES = 500_000, 200 * 10**6, 2 * 10**9, 30
-_READERS_VERSION = 6  # raise it when the same files would give other passages
+_READERS_VERSION = 7  # raise it when the same files would give other passages
 
 # %% ../../nbs/data/index.ipynb #2a306a18
 def _beside(name: str, document: str) -> str:
@@ -233,9 +233,8 @@ def _names(passage: Passage, path: str) -> list[str]:
 def _rivals(name: str, document: str, photo: Photo, images: _Images, names: Iterable[str]) -> list[str]:
     "The other photos that `name` may mean."
     if not photo.path:
-        return [other for other in names if fits(other, photo.name) and not fits(other, name)] + images.fitting(name)[
-            1:
-        ]
+        fuller = [other for other in names if fits(other, photo.name) and not fits(other, name)]
+        return fuller + images.fitting(name)[1:]
     given = [other for other in names if fits(name, other) and not fits(other, photo.path)]
     own, files = Path(photo.path), images.fitting(name)
     if not Path(os.path.abspath(document)).is_relative_to(own.parent):
@@ -350,8 +349,9 @@ class Documents:
     def _passage(self, row: int, own_name: str = "") -> Passage:
         if not (passage := self._index[row]).photos:
             return passage
-        pictures = dict.fromkeys(self._images.find(name, passage.file) for name in passage.photos)
-        return replace(passage, photos=(own_name,) if own_name else (), pictures=tuple(filter(None, pictures)))
+        pictures = tuple(filter(None, dict.fromkeys(self._images.find(name, passage.file) for name in passage.photos)))
+        guessed = passage.guessed and bool(own_name or pictures)  # a picture that is not there misleads nobody
+        return replace(passage, photos=(own_name,) if own_name else (), pictures=pictures, guessed=guessed)
 
     def search(self, phrases: Mapping[str, float], photo: Photo, count: int) -> list[Passage]:
         "Up to `count` passages, the best first. Those that name `photo` come before all others."

@@ -15,6 +15,8 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import mammoth
+from markdown_it import MarkdownIt
 from turbohtml import Element, parse, parse_xml
 
 from ._passages import Block
@@ -62,24 +64,20 @@ MAX_WORD_BYTES = 50 * 10**6  # of XML, of which Mammoth holds many times as much
 _STYLES = {f"w\\:vanish{_ON}": "!", r"w\:vertAlign[w\:val=superscript]": "sup", r"w\:name[w\:val=Title]": "h1:fresh"}
 _STYLES |= {rf"w\:outlineLvl[w\:val='{n}']": f"h{min(n + 2, 6)}:fresh" for n in range(9)}
 _STYLES |= {r"w\:name[w\:val$=caption i]": "figcaption:fresh"}
-_MARGINS = '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr><w:r><w:t>Headers and footers</w:t></w:r></w:p>'
+_MAPPED = ["comment-reference => sup", "p.Margins => h1:fresh"]
+_MAPPED += ["p[style-name^='List Bullet '] => ul > li > ul > li:fresh"]
+_MARGINS = '<w:p><w:pPr><w:pStyle w:val="Margins"/></w:pPr><w:r><w:t>Headers and footers</w:t></w:r></w:p>'
 
 
 def _word_as_html(archive: zipfile.ZipFile) -> str:
-    import mammoth
-
     def parts(pattern: str) -> dict[str, str]:
         names = [name for name in archive.namelist() if re.fullmatch(rf"word/({pattern})\d*\.xml", name)]
         return {name: re.sub(r"^<\?.*?\?>", "", archive.read(name).decode("utf-8-sig")) for name in names}
 
-    margins = {
-        re.sub(r"<w:instrText.*?</w:instrText>|<[^>]*>", "", xml): xml for xml in parts("header|footer").values()
-    }
+    margins = {re.sub(r"<w:instrText[^<]*|<[^>]*>", "", xml): xml for xml in parts("header|footer").values()}
     added = "".join(xml for text, xml in margins.items() if re.search(r"[^\W\d]", text))
-    end, styles = (_MARGINS + added if added else "") + "</w:body>", ["comment-reference => sup"]
-    texts = {
-        n: _restated(xml.replace("</w:body>", end)) for n, xml in parts("document|footnotes|endnotes|comments").items()
-    }
+    end, styles = (added and _MARGINS + added) + "</w:body>", list(_MAPPED)
+    texts = {n: _restated(xml.replace("</w:body>", end)) for n, xml in parts(r"document|\w+notes|comments").items()}
     for sheet in map(parse_xml, parts("styles").values()):
         for selector, tag in _STYLES.items():
             for style in sheet.select(rf"w\:style:has({selector})"):
@@ -93,13 +91,11 @@ def word_blocks(path: Path) -> list[Block]:
     with open_bytes(path) as file:
         try:
             archive = zipfile.ZipFile(file)
-            is_small = (
-                sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")) <= MAX_WORD_BYTES
-            )
-            html = _word_as_html(archive) if is_small else ""
+            size = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+            html = _word_as_html(archive) if size <= MAX_WORD_BYTES else ""
         except Exception as error:  # zip, XML and Mammoth each have their own
             raise InputError(f"{path}: it is damaged, or needs a password ({first_line(error)})") from error
-    if not is_small:
+    if size > MAX_WORD_BYTES:
         raise InputError(f"{path}: its text passes the limit of {MAX_WORD_BYTES // 10**6} MB; split it")
     if unread := sorted(set(re.findall(r"word/(charts|diagrams|embeddings)/", " ".join(archive.namelist())))):
         warnings.warn(f"{path}: the text of its {' and '.join(unread)} is not read", stacklevel=2)
@@ -111,13 +107,11 @@ _SWALLOWED = re.compile(rf"(?i)(`+).*?\1|((?<=\d)\*(?=\d)|<(?!{'(?:' + _TAGS + '
 
 
 def _markdown_as_html(text: str) -> str:
-    from markdown_it import MarkdownIt
-
-    parser, tokens, env = MarkdownIt("commonmark", {"breaks": True}).enable("table"), list[Any](), dict[str, Any]()
+    parser, tokens, env = MarkdownIt("js-default", {"breaks": True, "html": True}), list[Any](), dict[str, Any]()
     parser.block.parse(re.sub(r"(?m)^\[\^", r"\\[^", text), parser, env, tokens)
 
     def inline(source: str) -> str:
-        if not re.search(r"[*_\[<\\&`\n]", source):
+        if not re.search(r"[*_~\[<\\&`\n]", source):
             return source
         return str(parser.renderInline(_SWALLOWED.sub(lambda found: "\\" * bool(found[2]) + found[0], source), env))
 

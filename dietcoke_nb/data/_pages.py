@@ -10,8 +10,8 @@ __all__ = ['Read', 'HYPHEN', 'Word', 'Line', 'are_level', 'lines_of', 'row_by_ro
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby, pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 
 from PIL import Image
@@ -33,37 +33,34 @@ class Word(Region):
     size: float = 0.0  # of its font, in points, and a tenth more if that is bold
 
 
-class Line(str):
-    size = 0.0  # of its smallest word
-
-
-def _height(piece: Region) -> int:
-    return piece.box[3] - piece.box[1]
+@dataclass
+class Line:
+    text: str = ""
+    size: float = 0.0  # of its smallest word
+    is_apart: bool = True  # from the line before it
+    page: int = 1
 
 
 def are_level(a: Region, b: Region) -> bool:
-    return min(a.box[3], b.box[3]) - max(a.box[1], b.box[1]) > min(_height(a), _height(b)) / 2
+    return min(a.box[3], b.box[3]) - max(a.box[1], b.box[1]) > min(a.box[3] - a.box[1], b.box[3] - b.box[1]) / 2
 
 
-def _goes_on(line: Line, following: Line) -> bool:
-    if "\t" in line or "\t" in following:
-        return "\t" in line and "\t" in following
-    is_open = not is_finished(line) and abs(line.size - following.size) <= line.size / 12
-    return is_open and (following[:1].islower() or len(line.split()) > 8)
-
-
-def _joint(line: str, is_apart: bool, cell: Region, last: Region, piece: Region) -> str:
-    "What goes between `last`, which ends `line` and its `cell`, and the next `piece`. Two newlines part paragraphs."
-    height, gap = _height(piece), max(piece.box[0] - last.box[2], last.box[0] - piece.box[2])
+def _joint(line: Line, cell: Region, last: Region, piece: Region) -> str:
+    "What goes between `last`, which ends `line` and its `cell`, and the next `piece`. Two newlines are a gap."
+    height, gap = piece.box[3] - piece.box[1], max(piece.box[0] - last.box[2], last.box[0] - piece.box[2])
+    if last.label.endswith(HYPHEN) or "\n" in last.label + piece.label:
+        return "" if last.label.endswith(HYPHEN) else "\n\n"
     if are_level(last, piece):
         return "\t" if gap > height else " "
     is_beside = piece.box[0] > last.box[2] + height / 4 and last.box[1] - 4 * height < piece.box[1] < last.box[1]
-    if is_beside and ("\t" in line or (is_apart and not is_finished(line))):  # after a cell of several lines
+    if is_beside and ("\t" in line.text or (line.is_apart and not is_finished(line.text))):  # a cell of several lines
         return "\t"
     below = (piece.box[1] - last.box[3]) / max(height, 1)  # in lines
-    if "\t" in line and piece.box[0] > cell.box[0] - height and -1 < below < 1.5:  # the cell goes on
+    if "\t" in line.text and piece.box[0] > cell.box[0] - height and -1 < below < 1.5:  # the cell goes on
         return " "
-    return "\n" if -1 < below < 0.6 else "\n\n"
+    if "\t" in line.text or not -1 < below < 0.6:
+        return "\n\n"
+    return "" if re.search(r"\w-$", last.label) else "\n"
 
 # %% ../../nbs/data/pages.ipynb #44229de7
 def _rejoined(found: re.Match[str]) -> str:
@@ -73,30 +70,16 @@ def _rejoined(found: re.Match[str]) -> str:
 
 
 def lines_of(pieces: Sequence[Region]) -> list[Line]:
-    "The lines that `pieces`, in reading order, make. An empty one parts two paragraphs."
-    if not pieces:
-        return []
-    rows, apart, sizes, cell = [pieces[0].label], [True], [[pieces[0]]], pieces[0]
-    for last, piece in pairwise(pieces):
-        joint = _joint(rows[-1], apart[-1], cell, last, piece)
-        if last.label.endswith(HYPHEN) or (joint == "\n" and re.search(r"\w-$", last.label)):
-            rows[-1] += piece.label
-        elif "\n" in joint:
-            apart.append(joint == "\n\n" or "\t" in rows[-1])
-            rows.append(piece.label)
-            sizes.append([])
-        else:
-            rows[-1] += joint + piece.label
-        sizes[-1].append(piece)
-        if joint != " ":
-            cell = piece
-    lines: list[Line] = []
-    for row, is_apart, own in zip(rows, apart, sizes, strict=True):
-        for text in (re.sub(rf"\b(\w+){HYPHEN}(?=(\w*))", _rejoined, row) if HYPHEN in row else row).split("\n"):
-            line = Line(text.replace(HYPHEN, "-"))
-            line.size = min(getattr(piece, "size", 0.0) for piece in own)
-            lines += [Line(), line] if lines and is_apart and not _goes_on(lines[-1], line) else [line]
-            is_apart = False
+    "The lines that `pieces`, in reading order, make."
+    lines, cell = list[Line](), 0
+    for n, piece in enumerate(pieces):
+        joint = _joint(lines[-1], pieces[cell], pieces[n - 1], piece) if lines else "\n\n"
+        size, cell = getattr(piece, "size", 0.0), cell if joint == " " else n
+        for breaks, text in re.findall(r"(\n*)(.+)", joint + piece.label):
+            lines += [Line("", size, is_apart=len(breaks) > 1)] if breaks else []
+            lines[-1].text, lines[-1].size = lines[-1].text + text, min(lines[-1].size, size)
+    for line in (line for line in lines if HYPHEN in line.text):
+        line.text = re.sub(rf"\b(\w*){HYPHEN}(?=(\w*))", _rejoined, line.text).replace(HYPHEN, "-")
     return lines
 
 # %% ../../nbs/data/pages.ipynb #65cf0507
@@ -118,50 +101,54 @@ def in_order(pieces: Sequence[Region]) -> list[Region]:
     return row_by_row(pieces)
 
 # %% ../../nbs/data/pages.ipynb #e44d0d41
-def _without_margins(pages: Sequence[list[Line]], usual: float) -> Iterator[list[Line]]:
+def _without_margins(pages: Sequence[list[Line]], usual: float) -> list[Line]:
     edges = []  # of each page: its first and last two lines, with "#" for its number
     for n, page in enumerate(pages, 1):
-        filled = [i for i, line in enumerate(page) if line]
-        edges.append({i: re.sub(rf"\b{n}\b", "#", page[i]) for i in filled[:2] + filled[-2:]})
-    counts, seen = Counter(text for own in edges for text in set(own.values())), set()
-    for page, own in zip(pages, edges, strict=True):
-        first, rest = [], list(page)
-        for i, text in own.items():
-            is_minor = page[i].size < 0.95 * usual or re.search(r"(?i)\bpage #", text)
+        number = re.compile(rf"\b{n}(( of | ?/ ?)\d+)?\b")
+        edges.append({i: number.sub("#", line.text) for i, line in enumerate(page) if i < 2 or i >= len(page) - 2})
+    counts, margins, body = Counter(text for own in edges for text in set(own.values())), dict[str, Line](), []
+    for n, (page, own) in enumerate(zip(pages, edges, strict=True), 1):
+        for i, line in enumerate(page):
+            line.page, text, is_small = n, own.get(i, ""), line.size < 0.95 * usual
+            note = re.match(r"(\d+)[.)]?(\s[A-Z].*)", line.text) if is_small else None
+            if note and any(scripted(note[1], True) in other.text for other in page[:i]):
+                line.text = scripted(note[1], True) + note[2]
             is_head = i == 0 and counts[text] > 2 and not (is_finished(text) or "\t" in text or "#" in text)
-            is_number = i in (0, len(page) - 1) and len(page) > 2 and re.fullmatch(r"(?i)(page )?#( of [\d#]+)?", text)
-            if is_number or (counts[text] > max(1, len(pages) / 2) and (is_minor or is_head)):
-                first += [] if is_number or text in seen else [page[i], Line()]
-                rest[i] = Line()
-                seen.add(text)
-        filled = [i for i, line in enumerate(rest) if line]
-        yield first + rest[min(filled, default=0) : max(filled, default=-1) + 1]
+            is_alone = i in (0, len(page) - 1) and page[1:] and page[max(i, 1)].is_apart
+            if is_alone and re.fullmatch(r"(?i)(page )?#|[-–—] ?# ?[-–—]", text):
+                continue
+            if counts[text] > max(1, len(pages) / 2) and (is_small or is_head or re.search(r"(?i)\bpage #", text)):
+                margins.setdefault(text, replace(line, is_apart=True))
+            else:
+                body.append(line)
+    return [*margins.values(), *body]
 
 # %% ../../nbs/data/pages.ipynb #70a662a7
+def _goes_on(last: Line, line: Line) -> bool:
+    if "\t" in last.text or "\t" in line.text:
+        are_rows = "\t" in last.text and "\t" in line.text
+        return are_rows and (last.page == line.page or numbered_cells(last.text) == numbered_cells(line.text))
+    is_open = not is_finished(last.text) and abs(last.size - line.size) <= last.size / 12
+    return is_open and (line.text[:1].islower() or (len(last.text.split()) > 8 and last.page == line.page))
+
+
 def page_passages(path: Path, pages: Sequence[list[Line]]) -> Iterator[Passage]:
     "The passages of a file's pages."
-    letters, lines, numbers = Counter[float](), list[Line](), list[int]()
-    for line in (line for page in pages for line in page):
-        letters[line.size] += len(line)
+    letters, lines, levels = Counter[float](), list[Line](), dict[int, int]()
+    for line in chain(*pages):
+        letters[line.size] += len(line.text)
     usual = max(letters, key=letters.__getitem__, default=0.0)
-    for n, page in enumerate(_without_margins(pages, usual), 1):
-        for i, line in enumerate(page):
-            number = re.match(r"(\d+)[.)]?\s(?=[A-Z])", line) if line.size < 0.95 * usual else None
-            if number and (mark := scripted(number[1], True)) in "".join(page[:i]):
-                page[i] = Line(f"{mark} {line[number.end() :]}")
-        if lines and page:
-            is_alike = "\t" in page[0] and numbered_cells(lines[-1]) == numbered_cells(page[0])
-            page = page if (is_alike or page[0][0].islower()) and _goes_on(lines[-1], page[0]) else [Line(), *page]
-        lines += page
-        numbers += [n] * len(page)
-    levels: dict[int, int] = {}
+    for line in _without_margins(pages, usual):
+        is_apart = lines and (line.is_apart or line.page != lines[-1].page) and not _goes_on(lines[-1], line)
+        lines += [Line(page=line.page), line] if is_apart else [line]
+    texts = [line.text for line in lines]
     for size, group in groupby(range(len(lines)), lambda i: lines[i].size):
         own = list(group)
-        text, before = " ".join(lines[own[0] : own[-1] + 1]), lines[own[0] - 1] if own[0] else ""
+        text, before = " ".join(texts[own[0] : own[-1] + 1]), texts[own[0] - 1] if own[0] else ""
         goes_on = before and text[:1].islower() and not is_finished(before)
         if size > 1.08 * usual > 0 and len(text.split()) <= 20 and not ("\t" in text or is_finished(text) or goes_on):
             levels |= dict.fromkeys(own, max(1, 99 - round(10 * size / usual)))
-    return passages_in(str(path), text_blocks(lines, levels), lines, lambda line: f"page {numbers[line]}")
+    return passages_in(str(path), text_blocks(texts, levels), texts, lambda line: f"page {lines[line].page}")
 
 # %% ../../nbs/data/pages.ipynb #94cbbe62
 def progress(count: int, path: Path) -> Iterator[int]:

@@ -37,41 +37,48 @@ def _holds(box: Sequence[float], x: float, y: float) -> bool:
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
-def _look(letters: Any, i: int) -> tuple[float, bool, complex]:
-    "The size of a letter, whether it would show on white paper, and where it stands."
+def _baseline(letters: Any, i: int, turn: complex) -> float:
+    raw.FPDFText_GetCharOrigin(letters, i, x := ctypes.c_double(), y := ctypes.c_double())
+    return -(complex(x.value, y.value) * turn).imag
+
+
+def _look(letters: Any, i: int) -> tuple[float, bool]:
+    "The size of a letter, and whether it would show on white paper."
     matrix, font, rgba = raw.FS_MATRIX(), ctypes.create_string_buffer(256), [ctypes.c_uint() for _ in "rgba"]
-    x, y = ctypes.c_double(), ctypes.c_double()
     raw.FPDFText_GetMatrix(letters, i, matrix)
     raw.FPDFText_GetFontInfo(letters, i, font, len(font), None)
     raw.FPDFText_GetFillColor(letters, i, *rgba)
-    raw.FPDFText_GetCharOrigin(letters, i, x, y)
     is_bold = re.search(rb"(?i)bold|black|heavy|cmbx|-medi$", font.value)
     size = abs(raw.FPDFText_GetFontSize(letters, i)) * math.hypot(matrix.c, matrix.d) * (1.1 if is_bold else 1)
     mode = raw.FPDFTextObj_GetTextRenderMode(raw.FPDFText_GetTextObject(letters, i))
     is_blank = rgba[3].value == 0 or min(part.value for part in rgba[:3]) > 250
-    return round(size, 1), mode != 3 and not (is_blank and mode == 0), complex(x.value, y.value)
+    return round(size, 1), mode != 3 and not (is_blank and mode == 0)
 
 # %% ../../nbs/data/pdf.ipynb #d6356674
+def _as_drawn(letter: str, letters: Any, i: int, turn: complex) -> str:
+    _, top, _, bottom = _box(letters.get_charbox(i), turn)
+    return scripted(letter, True) if _baseline(letters, i, turn) - bottom > (bottom - top) / 2 > 0 else letter
+
+
 def _words(page: Any, letters: Any) -> tuple[list[Region], complex]:
     "The page's words, and the turn that takes its points to their boxes."
     text = "".join(chr(raw.FPDFText_GetUnicode(letters, i) or 32) for i in range(letters.count_chars()))
-    owners = [
-        None if letter.isspace() else bytes(raw.FPDFText_GetTextObject(letters, i)) for i, letter in enumerate(text)
-    ]
+    owners = [letter.strip() and bytes(raw.FPDFText_GetTextObject(letters, i)) for i, letter in enumerate(text)]
     runs = [list(run) for owner, run in groupby(range(len(text)), owners.__getitem__) if owner]
     angles = sorted(raw.FPDFText_GetCharAngle(letters, run[0]) for run in runs)
     turn = cmath.rect(10, angles[len(angles) // 2] if angles else 0)  # 10, since boxes are whole numbers
+    text = re.sub("[0-9]", lambda figure: _as_drawn(figure[0], letters, figure.start(), turn), text)
     grounds = [one.get_bounds() for one in page.get_objects(max_depth=1) if one.type != raw.FPDF_PAGEOBJ_TEXT]
     words, baseline, is_script, paper = list[Word](), 0.0, False, page.get_bbox()
     for run in runs:
         edges = [*letters.get_charbox(run[0], loose=True), *letters.get_charbox(run[-1], loose=True)]
-        (size, shows, origin), box = _look(letters, run[0]), _box(edges, turn)
+        (size, shows), box, level = _look(letters, run[0]), _box(edges, turn), _baseline(letters, run[0], turn)
         middle = sum(edges[::2]) / 4, sum(edges[1::2]) / 4
         if not _holds(paper, *middle) or not (shows or any(_holds(ground, *middle) for ground in grounds)):
             continue
         label = text[run[0] : run[-1] + 1].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         last = words[-1] if words else Word(box, "")
-        rise = ((origin * turn).imag - baseline) / 10 / max(last.size, 1)  # in heights of the last word
+        rise = (baseline - level) / 10 / max(last.size, 1)  # in heights of the last word
         touches = abs(box[0] - last.box[2]) < 1.5 * last.size and raw.FPDFText_IsGenerated(letters, run[0] - 1) == 1
         was_script, is_script = is_script, 0.08 < abs(rise) < 0.7 and size <= last.size
         is_joined = owners[run[0] - 1] or (touches and (is_script or was_script))
@@ -81,7 +88,7 @@ def _words(page: Any, letters: Any) -> tuple[list[Region], complex]:
             words[-1] = Word(box, label, size=last.size)
         else:
             words.append(Word(box, label, size=size))
-            baseline = (origin * turn).imag
+            baseline = level
     return list(words), turn
 
 # %% ../../nbs/data/pdf.ipynb #f16561a1
@@ -114,9 +121,11 @@ def _scans(page: Any, words: Sequence[Region], turn: complex, read: Read) -> Ite
             image.thumbnail((2048, 2048))
             tones = np.asarray(image.convert("L").resize((64, 64)), float)
             if share > 0.5 or np.mean(abs(tones - np.median(tones)) < 24) > 0.6:
-                lines = scanned(Photo(image.convert("RGB")), read)
-                lines = [line for line in lines if not line or not set(line.split()) <= set(typed)]
-                yield edges, "\n".join(["", *lines, ""]) if len(" ".join(lines).split()) >= 3 else ""
+                lines = [
+                    one for one in scanned(Photo(image.convert("RGB")), read) if set(one.text.split()) - set(typed)
+                ]
+                text = "".join("\n" * (1 + line.is_apart) + line.text for line in lines)
+                yield edges, text if len(text.split()) >= 3 else ""
 
 # %% ../../nbs/data/pdf.ipynb #906c6d1f
 _pdfium = threading.Lock()  # it is not thread-safe
@@ -130,7 +139,7 @@ def _page(pdf: Any, n: int, read: Read) -> list[Line]:
         words, turn = _words(page, letters)
         if not words and any(page.get_objects()):
             scan = page.render(2048 / max(page.get_size()), draw_annots=False).to_pil().convert("RGB")
-            return scanned(Photo(scan), read) + [Line(line) for _, text in added for line in ("", text)]
+            return scanned(Photo(scan), read) + [Line(text) for _, text in added]
         words = row_by_row(words) if is_form else words
         added += _scans(page, words, turn, read)
     for piece in (Region(_box(edges, turn), text) for edges, text in added if text):

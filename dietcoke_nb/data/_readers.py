@@ -12,14 +12,14 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from ._pages import Read, image_passages
-from ._passages import STOP, Block, cut, is_finished, named, passages_in, photo_names
+from ._passages import STOP, Block, cut, named, passages_in, photo_names
 from ._plain import text_blocks
 from ._tables import Encoding, Title, count_in, encoding_of, open_bytes, read_text, table_records
 from .photos import SUFFIXES, embedded_photo
@@ -48,14 +48,14 @@ def _by_paragraph(path: Path, blocks: list[Block]) -> Iterator[Passage]:
     return passages_in(str(path), blocks, lines, lambda line: f"paragraph {numbers[line]}")
 
 # %% ../../nbs/data/readers.ipynb #5c59d433
-_PICTURE = "\0"  # stands for the name of a cell that holds a photo itself
-
-
-def _cells(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and len(value) < 64:
-        yield name, value
-    elif photo := _embedded(value):
-        yield _PICTURE, photo
+def _cells(value: Any, name: str = "") -> Iterator[tuple[str | None, str]]:
+    "Each value after its name. A photo that a cell holds is unpacked, and has no name."
+    photo = None
+    if isinstance(value, dict | bytes) or (isinstance(value, str) and len(value) >= 64 and " " not in value):
+        with suppress(InputError):
+            photo = embedded_photo(value, write=True)
+    if photo:
+        yield None, photo
     elif isinstance(value, dict):
         for key, part in value.items():
             yield from _cells(part, f"{name} {key}" if name else str(key))
@@ -67,45 +67,31 @@ def _cells(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     elif value is not None and not isinstance(value, bytes):
         yield name, str(value)
 
-
-def _embedded(value: Any) -> str | None:
-    is_text = isinstance(value, str) and " " in value
-    with suppress(InputError):
-        return None if is_text or isinstance(value, list) else embedded_photo(value, write=True)
-    return None
-
 # %% ../../nbs/data/readers.ipynb #e09e5754
-_LINE = re.compile(r"(?:row|line) (\d+)")
+_NEWLINE, _LINE = re.compile(r"\r\n?|\n"), re.compile(r"(?:row|line) (\d+)")
 
 
-def _lines(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
-
-
-def _row(path: Path, place: str, record: Any, title: str, line: str) -> Iterator[Passage]:
-    pairs = list(_cells(record))
-    pictures = [cell for name, cell in pairs if name == _PICTURE]
-    pairs = [pair for pair in pairs if pair[0] != _PICTURE]
-    text = line if line and not pictures else "\t".join(cell for _, cell in pairs)
-    row = named(Block("", photos=(*pictures, *photo_names(title))), pairs)
-    return cut(row, Passage(str(path), place, text, (), title), lambda _: place)
+def _row(path: Path, place: str, record: Any, title: str, line: str) -> list[Passage]:
+    cells = list(_cells(record))
+    pairs = [(name, cell) for name, cell in cells if name is not None]
+    row = named(Block("", photos=(*(cell for name, cell in cells if name is None), *photo_names(title))), pairs)
+    text = line if line and pairs == cells else "\t".join(cell for _, cell in pairs)
+    return list(cut(row, Passage(str(path), place, text, (), title), lambda _: place))
 
 
 def _table(path: Path, encoding: Encoding) -> Iterator[Passage]:
-    title, bare, lines = "", None, list[str]()
-    for (place, record), (following, _) in pairwise(chain(table_records(path, None, encoding), [("", Title())] * 2)):
+    title, lines = "", list[str]()
+    for (place, record), (end, following) in pairwise(chain(table_records(path, None, encoding), [("", Title())])):
+        first, last = _LINE.fullmatch(place), _LINE.fullmatch(end)
         if isinstance(record, Title):
-            if bare:  # the last title had no row
-                yield bare
-            title, bare = record, Passage(str(path), place, record, (record,)) if record else None
-            continue
-        line = ""
-        if path.suffix.lower() in (".csv", ".tsv", ".jsonl") and (first := _LINE.fullmatch(place)):
-            lines, last = lines or _lines(read_text(path, encoding)), _LINE.fullmatch(following)
-            line = "\n".join(lines[int(first[1]) - 1 : int(last[1]) - 1 if last else None]).strip()
-        for passage in _row(path, place, record, title, line):
-            bare = None
-            yield passage
+            title = record
+            yield from _row(path, place, title, "", "") if isinstance(following, Title) else ()  # it has no rows
+        elif first and path.suffix.lower() in (".csv", ".tsv", ".jsonl"):
+            lines = lines or _NEWLINE.split(read_text(path, encoding))
+            own = lines[int(first[1]) - 1 : int(last[1]) - 1 if last else None]
+            yield from _row(path, place, record, title, "\n".join(own).strip())
+        else:
+            yield from _row(path, place, record, title, "")
 
 # %% ../../nbs/data/readers.ipynb #693760d4
 _MARKDOWN, _HTML = (".md", ".markdown", ".qmd"), (".html", ".htm")
@@ -131,7 +117,7 @@ def passages_of(path: Path, encoding: Encoding, read: Read) -> Iterator[Passage]
     try:
         if suffix in _PROSE:
             text = read_text(path, encoding)
-            lines = _lines(unpacked(text) if suffix in _MARKDOWN else text)
+            lines = _NEWLINE.split(unpacked(text) if suffix in _MARKDOWN else text)
             blocks = markdown_blocks(lines) if suffix in _MARKDOWN else text_blocks(lines, {})
             return passages_in(str(path), blocks, lines, lambda line: f"line {line + 1}")
         return _by_paragraph(path, html_blocks(_page(path, encoding)) if suffix in _HTML else word_blocks(path))
@@ -139,45 +125,27 @@ def passages_of(path: Path, encoding: Encoding, read: Read) -> Iterator[Passage]
         raise InputError(f"{path}: its elements are nested too deeply") from None
 
 # %% ../../nbs/data/readers.ipynb #1141879d
-def _count_prose(lines: Iterable[str], most: int) -> int:
-    rows = headings = entries = 0
-    for line, following in pairwise(chain(lines, [""])):
-        if line.startswith("|"):
-            rows += 1
-        elif line.startswith("#"):
-            headings += 1
-        elif line.count(" ") >= 7 and (not following.strip() or line.startswith(("- ", "* ")) or is_finished(line)):
-            entries += 1
-        if rows + entries > most or headings > most:
-            break
-    return max(rows + entries - 2 * bool(rows), headings - 1)
+_XML_SIGNS = rb"</c>(?:<c [^>]*/>)*</row>|</w:tr>|</w:r></w:p><w:p[ >]"
+_HTML_SIGNS = rb"(?i)<(tr|p|li|h\d|dd)[\s>]|[.!?]\s*<(/div|br)"
+_PROSE_SIGNS = rb"(?m)^(#)|^\||^(?=(?:\S* ){7})(?:[-*] |.*(?:[.!?]|\n)\r?$)"
 
 
 def count_passages(path: Path, encoding: Encoding, most: int) -> int:
     "About how many passages a file has, if that is quickly told, and otherwise 0. Counting may stop above `most`."
     suffix = path.suffix.lower()
     with suppress(Exception):  # reading it will say what is wrong
-        if suffix == ".parquet":
-            from pyarrow.parquet import read_metadata
-
-            return int(read_metadata(path).num_rows)
-        with path.open("rb") as file:
-            if suffix in (".xlsx", ".docx"):
-                archive, ends = zipfile.ZipFile(file), rb"</c>(?:<c [^>]*/>)*</row>|</w:tr>|</w:r></w:p><w:p[ >]"
-                return sum(count_in(archive.open(name), ends) for name in archive.namelist() if ".xml" in name) - 1
-            if suffix in _HTML:
-                found = Counter(re.findall(rb"<(tr|p|li|h\d|dd)[\s>]|[.!?]\s*<(/div|br)", file.read().lower()))
-                return max(found.values()) - 1
-        if suffix not in (*_PROSE, *_TABLES):
-            return 0
-        with path.open(encoding=encoding_of(path, encoding)[0] or "utf-8-sig", errors="replace") as text:
-            if suffix in _PROSE:
-                return _count_prose(text, most + 2)
-            if suffix == ".json":
-                top = json.load(text, object_pairs_hook=lambda pairs: sum(len(v) for _, v in pairs if type(v) is list))
-                return len(top) if isinstance(top, list) else int(top)
-            rows = filter(str.strip, text) if suffix == ".jsonl" else islice(filter(any, csv.reader(text)), 1, None)
+        if suffix in (".xlsx", ".docx"):
+            with zipfile.ZipFile(path) as parts:
+                return sum(count_in(parts.open(name), _XML_SIGNS) for name in parts.namelist() if ".xml" in name) - 1
+        if suffix in (".csv", ".tsv"):  # ten times as fast as their records
+            with path.open(encoding=encoding_of(path, encoding)[0] or "utf-8", errors="replace") as text:
+                return sum(1 for _ in islice(filter(any, csv.reader(text)), 1, most + 2))
+        if suffix in _TABLES:
+            rows = (row for _, row in table_records(path, None, encoding) if not isinstance(row, Title))
             return sum(1 for _ in islice(rows, most + 1))
+        if suffix in _HTML + _PROSE:
+            signs = re.finditer(_HTML_SIGNS if suffix in _HTML else _PROSE_SIGNS, path.read_bytes())
+            return max(Counter(sign.groups() for sign in islice(signs, 9 * most)).values()) - (suffix in _HTML)
     return 0
 
 # %% ../../nbs/data/readers.ipynb #86709794

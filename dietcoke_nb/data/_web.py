@@ -19,24 +19,15 @@ from urllib.parse import quote, unquote
 from turbohtml import Axis, Element, Text
 from turbohtml.cssom import StyleSheet, computed_style
 
-from dietcoke_nb.data._passages import (
-    STOP,
-    Block,
-    alike,
-    is_finished,
-    joined,
-    paragraphs,
-    photo_names,
-    table_blocks,
-    with_pictures,
-)
-from ._plain import GUESSED, may_be_a_heading
+from ._passages import STOP, Block, is_finished, joined, photo_names, table_blocks, with_pictures
+from ._plain import GUESSED, alike, may_be_a_heading, paragraphs
 from .photos import SUFFIXES, embedded_photo
 from ..support._sentences import scripted
 
 # %% ../../nbs/data/web.ipynb #5415c7dc
 _HEADINGS = "h1, h2, h3, h4, h5, h6"
-_LOOKS = {"line-through": "del", "align: ?super": "sup", "align: ?sub": "sub"}
+_UNSEEN = "head, script, style, template, iframe, annotation, svg title, dialog:not([open]), noscript:not(:has(img))"
+_LOOKS = {r"line-through|clip: ?rect\([01]|(left|indent): ?-\d{4}": "del", "align: ?super": "sup", "align: ?sub": "sub"}
 _LOOKS[r"weight: ?(bold|[6-9]00)|font-size: ?([x-]*large|1[5-9]pt|[2-9]\dp[tx])"] = "b"
 _MATH = "msup > :last-child {vertical-align: super} msub > :last-child {vertical-align: sub}"
 
@@ -45,17 +36,19 @@ def _as_shown(page: Any) -> None:
     styled = [(node, node.attr("style").lower()) for node in page.select("[style]")]
     for rule in StyleSheet(_MATH + "".join(node.text for node in page.select("style:not([media=print])"))).rules:
         with suppress(ValueError):  # a browser, too, ignores a selector that it does not know
-            if re.search("|".join(["display: none", "visibility", *_LOOKS]), rule.style.text):
+            if re.search("|".join(["display", "visibility", *_LOOKS]), rule.style.text):
                 styled += [(node, rule.style.text) for node in page.select(rule.selector_text)]
     for node, css in styled:
         if re.search("display: ?none|visibility", css):
             style = computed_style(node)  # another rule may show it again
             node.attrs.update({"hidden": ""} if "none" in style["display"] or "hidden" in style["visibility"] else {})
     for node, css in styled:
+        for box in node.select(":scope > *") if re.search("display: ?(flex|grid)", css) else ():
+            box.insert_before(Text(" "))
         for look, tag in _LOOKS.items():
             if re.search(look, css) and not node.select_one("tr, td, th, li, dd, head"):
                 node.wrap_children(Element(tag))
-    page.remove("head, script, style, template, iframe, annotation, body [hidden], [type=hidden], del, s, strike")
+    page.remove(f"{_UNSEEN}, body [hidden], [type=hidden], del, s, strike")
     for node in page.select("input, select"):
         chosen = node.select("option[selected]") or node.select("option")[:1]
         value = " ".join(option.text for option in chosen) or node.attr("value") or ""
@@ -82,7 +75,9 @@ def _mark_notes(page: Any) -> None:
 
 # %% ../../nbs/data/web.ipynb #ff25fe74
 _BLOCKS = f"{_HEADINGS}, p, div, ul, ol, li, dl, dt, dd, table, caption, tr, td, th, pre, blockquote, hr, figure"
-_BLOCKS += ", figcaption, article, section, aside, header, footer, nav, address, summary, legend, center, textarea"
+_BLOCKS += (
+    ", figcaption, article, section, aside, header, footer, nav, address, summary, legend, center, textarea, button"
+)
 _TAGS = set(_BLOCKS.split(", "))
 
 
@@ -112,8 +107,8 @@ def _parts(node: Any, is_pre: bool) -> Iterator[str | Block | list[Block]]:
             yield from ["\n"] if child.tag == "br" else _parts(child, is_pre)
             name = child.attr("data-src") or child.attr("src") or child.attr("href") or ""
             if child.tag == "img" or (photo_names(name) and not child.select_one("img")):
-                photos, line = (unquote(unpacked(name)),), child.source_line or 1
-                yield Block(child.attr("alt") or "", line - 1, line, "picture", photos=tuple(filter(None, photos)))
+                photo, line = unquote(unpacked(name).partition("?")[0]), child.source_line or 1
+                yield Block(child.attr("alt") or "", line - 1, line, "picture", photos=(photo,) if photo else ())
 
 # %% ../../nbs/data/web.ipynb #a3380f84
 def _is_bold(node: Any) -> bool:
@@ -131,20 +126,19 @@ def _blocks(node: Any, is_pre: bool = False) -> list[Block]:
         elif isinstance(part, Block) and text.rpartition("\n")[2].strip():  # a picture cuts no sentence in two
             late.append(part)
         else:
-            groups += (
-                [[block] for block in [*paragraphs(re.split(r" *\n *", text), line), *late]] if text.strip() else []
-            )
+            groups += [[block] for block in chain(paragraphs(re.split(r" *\n *", text), line), late)]
             groups += filter(None, [[part] if isinstance(part, Block) else part])
             text, late, line = "", [], groups[-1][-1].end - 1 if groups else line
     blocks = list(chain(*groups))
     if re.fullmatch(r"h[1-6]", node.tag) and any(block.words for block in blocks):
         return [replace(reduce(joined, blocks), kind="text", level=1 + int(node.tag[1]))]
-    if node.tag in ("figure", "figcaption") and blocks and len({block.photos for block in blocks} - {()}) < 2:
-        whole = reduce(joined, blocks)
-        if whole.photos or node.tag == "figcaption":
-            return [replace(whole, kind="picture" if whole.photos else "caption", level=0)]
+    if node.tag == "figcaption" and blocks:
+        return [replace(reduce(joined, blocks), kind="caption", level=0)]
     if node.tag in ("ul", "ol"):
         _mark_items(node, groups)
+    elif node.tag == "li" and node.select_one("li") and blocks[1:] and may_be_a_heading(blocks[0].words, 8):
+        level = GUESSED + len(node.xpath("ancestor-or-self::li"))
+        return [replace(blocks[0], level=level), *blocks[1:], Block("", blocks[-1].end, blocks[-1].end, level=level)]
     elif node.tag in ("p", "div") and len(blocks) == 1 and len(blocks[0].words) < 80 and _is_bold(node):
         blocks[0].level = blocks[0].level or (0 if is_finished(blocks[0].words) else GUESSED)
     return _entries(groups) if groups[1:] else blocks
@@ -162,8 +156,8 @@ def _mark_items(node: Any, items: list[list[Block]]) -> None:
     texts = [" ".join(block.words for block in item) for item in items]
     are_long, are_pictured = len(" ".join(texts).split()) >= 8 * len(items), all(item[0].photos for item in items)
     are_entries = are_long or are_pictured or (len(items) > 1 and all(alike(a, b) for a, b in pairwise(texts)))
-    for n, (first, *_) in enumerate(items, _number(node, "start")):
-        first.listed, first.kind = are_entries, "item" if first.kind == "text" else first.kind
+    for n, (first, *rest) in enumerate(items, _number(node, "start")):
+        first.listed, first.kind = are_entries or bool(rest), "item" if first.kind == "text" else first.kind
         if node.tag == "ol" and first.words and not first.words.startswith("["):
             first.words = f"{n}) {first.words}"
 
