@@ -779,6 +779,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'dietcoke_nb/models/_engine/loops.py'),
                                                   'dietcoke_nb.models._engine.loops._round': ( 'models/engine/loops.html#_round',
                                                                                                'dietcoke_nb/models/_engine/loops.py'),
+                                                  'dietcoke_nb.models._engine.loops._share_threads': ( 'models/engine/loops.html#_share_threads',
+                                                                                                       'dietcoke_nb/models/_engine/loops.py'),
                                                   'dietcoke_nb.models._engine.loops._softmax': ( 'models/engine/loops.html#_softmax',
                                                                                                  'dietcoke_nb/models/_engine/loops.py'),
                                                   'dietcoke_nb.models._engine.loops._weighted': ( 'models/engine/loops.html#_weighted',

@@ -246,3 +246,10 @@ def test_a_sentencepiece_model_keeps_the_spaces_between_its_pieces(tmp_path):
     folder, photo = tiny.llava(tmp_path / "vlm"), dc.load_photo(noise(0))
     assert recite(VLM(folder), "teddy bear").suggest([dc.Question(photo, "What?")])[0][0] == "teddy bear"
     assert recite(VLM(folder), "red.").caption([View(photo, subject="cup")]) == ["The cup is red."]
+
+
+def test_loading_a_compiled_loop_leaves_the_number_of_threads_alone():
+    code = "import torch; from dietcoke_nb.models._engine import loops; torch.get_num_threads()"
+    code += "; loops.attention_loop(2, 8); print(torch.get_num_threads())"
+    limits = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | limits).strip() == b"1"

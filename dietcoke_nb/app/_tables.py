@@ -236,7 +236,7 @@ def figures(table: Table, runs: Sequence[Run], gold: GoldSet, metric: str | Metr
     if not metric and gold.metric == "aokvqa" and not runs[0].multiple_choice:
         metric = "aokvqa-all"
     scores = [(row.label, score(one, gold, metric)) for row, one in zip(table.rows, runs, strict=True)]
-    lines = []
+    lines: list[dict[str, Any]] = []
     for row, one, (_, found), line in zip(table.rows, runs, scores, labelled_rows(runs, scores), strict=True):
         del line["made with"]  # the label says it
         shift = under_shift(found.marks, scores[0][1].marks if lines else None, gold.golds)

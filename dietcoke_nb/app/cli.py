@@ -362,7 +362,7 @@ _ENCODING: dict[str, Any] = {"type": _encoding, "action": "append", "metavar": "
 _ENCODING["help"] = "of a file or folder that is not UTF-8, as in notes/old.txt=cp1252; may be repeated"
 _METRIC: dict[str, Any] = {"type": _metric, "metavar": "NAME"}
 _METRIC["help"] = f"{', '.join(METRICS)} or MODULE:FUNCTION (default: the data set's own)"
-_COLUMNS = _PAIRS | {"action": "extend", "nargs": "+", "metavar": "MEANING=NAME"}
+_COLUMNS: dict[str, Any] = _PAIRS | {"action": "extend", "nargs": "+", "metavar": "MEANING=NAME"}
 _COLUMNS["help"] = f"name columns that are not recognised, as in answer=label; meanings: {', '.join(MEANINGS)}"
 
 # %% ../../nbs/app/cli.ipynb #be3be61c

@@ -139,7 +139,7 @@ def with_pictures(blocks: list[Block]) -> list[Block]:
 # %% ../../nbs/data/passages.ipynb #5a0db753
 def _under_their_headings(blocks: list[Block]) -> list[Block]:
     for level in sorted({block.level for block in blocks} - {0}):
-        found, has_gaps = defaultdict(list), False
+        found, has_gaps = defaultdict[tuple[bool, bool], list[int]](list), False
         for a, b in pairwise(n for n, block in enumerate(blocks) if 0 < block.level <= level or not n):
             is_inside, is_before = (blocks[n].level == level and blocks[n].words != "" for n in (a, b))
             has_gaps |= is_inside and is_before and blocks[b - 1].kind != "picture"

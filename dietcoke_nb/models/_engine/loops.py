@@ -35,8 +35,7 @@ _AS_WRITTEN = _OPTIONS | {"fastmath": False}  # the compiler may not reorder the
 _told = threading.local()  # Numba keeps a count for each calling thread
 
 
-def run(loop: Callable[..., None], *arrays: Any) -> None:
-    "Call a compiled loop on as many threads as PyTorch uses."
+def _share_threads() -> None:
     import torch  # a process that only compiles does without it
 
     threads = torch.get_num_threads()
@@ -44,6 +43,11 @@ def run(loop: Callable[..., None], *arrays: Any) -> None:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         torch.set_num_threads(threads)  # Numba's first start resets the count that they share
         _told.threads = threads
+
+
+def run(loop: Callable[..., None], *arrays: Any) -> None:
+    "Call a compiled loop on as many threads as PyTorch uses."
+    _share_threads()
     loop(*arrays)
 
 # %% ../../../nbs/models/engine/loops.ipynb #487cb226
@@ -164,6 +168,7 @@ class _OnlyFromDisk(event.Listener):  # type: ignore[misc]
 @cache
 def attention_loop(group: int, channels: int) -> Any:
     "The loop for `group` query heads to each head of keys. Knowing the sizes, the compiler unrolls it."
+    _share_threads()  # loading a loop starts Numba
     if _OPTIONS["cache"]:
         with suppress(FileNotFoundError), event.install_listener("numba:compile", _OnlyFromDisk()):
             return _compiled(group, channels)
