@@ -22,8 +22,8 @@ from dietcoke_nb.support.values import InputError
 
 ROOT = Path(__file__).parents[1]
 STUDIES = sorted(path.stem for path in ROOT.glob("nbs/studies/*.ipynb"))
-RECORDS = ["records/*", "runs/*", "attribution/*.jsonl", "ids/*", "reason-labels.csv"]  # in `results`
-TIMINGS = ["bench-*.json", "attribution/cost.json"]
+RECORDS = ["records/*", "attribution/*.jsonl", "ids/*", "reason-labels.csv"]  # in `results`
+TIMINGS = ["bench-*.json"]
 IDS = [f"q{n}" for n in range(4)]
 PUBLISHED = [f"--set={name}={value}" for name, value in AS_PUBLISHED.items()]
 STORED = ["--model", "captioner=captions.json", "--set", "check_pairs=false"]

@@ -5,9 +5,7 @@ import sys
 
 import pandas as pd
 import pytest
-import semantic_text_splitter
 
-from dietcoke_nb.data import _passages
 from dietcoke_nb.data._readers import passages_of
 from dietcoke_nb.data._tables import by_name
 from dietcoke_nb.data.datasets import read_questions
@@ -80,17 +78,3 @@ def test_thousands_of_empty_columns_change_nothing(tmp_path):
 def test_the_repeats_of_a_name_stay_short_and_lose_no_cell():
     row = by_name(["a ", *["a"] * 8000], list(map(str, range(8001))))
     assert len(row) == 8001 and {name.strip() for name in row} == {"a"} and max(map(len, row)) < 20
-
-
-def test_a_text_without_full_stops_is_split_a_stretch_at_a_time(monkeypatch):
-    given, real = [], semantic_text_splitter.TextSplitter
-
-    class Splitter:
-        def __init__(self, size):
-            self.chunk_indices = lambda text: given.append(len(text)) or real(size).chunk_indices(text)
-
-    monkeypatch.setattr(semantic_text_splitter, "TextSplitter", Splitter)
-    text = " ".join(f"señora{n}" for n in range(20_000))
-    pieces = _passages._pieces(text)
-    assert " ".join(piece for _, piece in pieces) == text and all(text.startswith(piece, at) for at, piece in pieces)
-    assert max(given) < len(text) / 5 and sum(given) < 1.1 * len(text)

@@ -27,7 +27,7 @@ from ..support.values import Photo, Question
 _LEAD = "a picture of"
 
 # %% ../../nbs/models/blip.ipynb #5d10277b
-class _Tower(Pretrained):
+class Tower(Pretrained):
     @cached_property
     def _processor(self) -> Any:
         for module in self.model.vision_model.modules():
@@ -51,7 +51,7 @@ class _Tower(Pretrained):
         return features if view.patches is None else features[[patch + 1 for patch in view.patches]]
 
 
-class _Matcher(_Tower):
+class _Matcher(Tower):
     _auto_class = "BlipForImageTextRetrieval"
 
     def logits(self, features: Tensor, texts: Sequence[str], **options: Any) -> tuple[Tensor, Any]:
@@ -75,7 +75,7 @@ def _alike(views: Sequence[View]) -> Iterator[slice]:
         start = end
 
 # %% ../../nbs/models/blip.ipynb #1da80708
-class Blip(_Tower):
+class Blip(Tower):
     "BLIP's captioner, by hub name or folder."
 
     _auto_class, cache_edition = "BlipForConditionalGeneration", 1

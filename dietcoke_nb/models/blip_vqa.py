@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from ._engine.decoder import Writing, to_numpy
-from .blip import _Tower
+from .blip import Tower
 from ..support.protocols import Request
 from ..support.values import BLANK, Array, Question
 
 # %% ../../nbs/models/blip_vqa.ipynb #ffa44a3c
-class BlipVQA(_Tower):
+class BlipVQA(Tower):
     "BLIP, fine-tuned for VQA, by hub name or folder."
 
     _auto_class, _has_int8 = "BlipForQuestionAnswering", True

@@ -24,7 +24,6 @@ SETS = {  # the questions, their gold, and the metric
     "aokvqa": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-all"),
     "aokvqa-val": ("aokvqa/aokvqa_v1p0_val.json", "aokvqa/aokvqa_v1p0_val.json", "aokvqa-all"),
     "aokvqa-mc": ("aokvqa/dev.json", "aokvqa/dev.json", "aokvqa-mc"),
-    "okvqa": ("okvqa/dev_questions.json", "okvqa/dev_annotations.json", "okvqa"),
     "everyday": ("everyday/questions.json", "everyday/questions.json", "contains"),
     "presence": ("everyday/presence.jsonl", "everyday/presence.jsonl", "match"),
     "vizwiz": ("vizwiz/questions.json", "vizwiz/questions.json", "vizwiz"),
@@ -51,7 +50,7 @@ def results(name: str) -> Path:
 def finder_of(name: str) -> Finder:
     "Finds the photos of a set."
     folder = SETS[name][0].partition("/")[0]
-    return Finder(data("coco" if folder.endswith("okvqa") else folder))
+    return Finder(data("coco" if folder == "aokvqa" else folder))
 
 
 def batches(name: str, done: Container[str] = (), size: int = 16) -> Iterator[list[Question]]:
@@ -101,11 +100,11 @@ def brief(option: Option, *omitted: str) -> dict[str, Any]:
     }
 
 
-def marks_of(answers: Mapping[str, str], name: str) -> dict[str, float]:
-    "The marks of `answers` to a set's questions, in its own spelling."
+def marks_of(answers: Mapping[str, str], name: str, spelled: bool = True) -> dict[str, float]:
+    "The marks of `answers` to a set's questions, in its own spelling or as they are."
     golds = [gold for gold in read_gold(data(SETS[name][1])).golds if gold.id in answers]
     metric = METRICS[SETS[name][2]]
-    return mark({key: metric.spell(answer) for key, answer in answers.items()}, golds, metric)
+    return mark({key: metric.spell(answer) if spelled else answer for key, answer in answers.items()}, golds, metric)
 
 
 def against(rows: Mapping[str, dict[str, float]], baseline: dict[str, float]) -> dict[str, Any]:
