@@ -138,6 +138,19 @@ def test_a_handbook_counts_as_far_as_it_is_about_this_bus(fit, before, answer, t
     assert result.confidence > 0.5 if result.sources else 0.8 * before < result.confidence < before
 
 
+def test_a_remark_does_not_hide_the_description_beside_it(tmp_path):
+    (tmp_path / "a.txt").write_text("Staff may take the bus from the station. The bus is purple.")
+
+    def score(prompt, reply):
+        is_a_remark = "Staff" in prompt.rpartition("Sentence:")[2]
+        return -9.0 if reply in (" unknown", " visual" if is_a_remark else " background") else -0.1
+
+    model, guess = Spotter(purple=-7), dc.Result(answer="blue", confidence=0.9)
+    model.score = lambda pairs: [score(*pair) for pair in pairs]
+    result = consulted(reading(tmp_path, model=model), "What colour is the bus?", guess)
+    assert (result.answer, result.sources) == ("blue", ())
+
+
 def test_plain_paragraphs_under_one_heading_are_entries():
     result = consulted(reading(CASES / "plain-entries.md"))
     assert (result.answer, result.unsure, len(result.sources)) == ("1969", False, 1)

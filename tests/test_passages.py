@@ -255,6 +255,28 @@ def test_a_long_text_is_cut_at_the_best_place_and_loses_nothing(text, end, tmp_p
     assert (" " * (" " in text)).join(parts).split() == whole.split()
 
 
+@pytest.mark.parametrize(
+    ("style", "right"), [("S", "It costs 24 euros today."), ("U", "It costs 30 or 24 euros today.")]
+)
+def test_a_pdf_loses_what_is_struck_out_and_not_what_is_underlined(style, right, tmp_path):
+    (pdf := new_pdf()).add_page()
+    for own, words in [("", "It costs "), (style, "30 or"), ("", " 24 euros today.")]:
+        pdf.set_font(style=own)
+        pdf.write(6, words)
+    pdf.output(tmp_path / "a.pdf")
+    assert said(tmp_path / "a.pdf") == [[right]]
+
+
+def test_a_pdf_tables_columns_may_stand_one_em_apart(tmp_path):
+    (pdf := new_pdf()).add_page()
+    for n, row in enumerate([("Exhibit", "Count", "Year"), ("Shuttle", "4", "1950"), ("Reed", "2", "1962")]):
+        lefts = [20, 20 + pdf.get_string_width("Shuttle") + 4.2, 20 + pdf.get_string_width("ShuttleCount") + 8.4]
+        for left, cell in zip(lefts, row, strict=True):
+            pdf.text(left, 20 + 7 * n, cell)
+    pdf.output(tmp_path / "a.pdf")
+    assert said(tmp_path / "a.pdf")[0] == ["Exhibit: Shuttle", "Count: 4", "Year: 1950"]
+
+
 @pytest.mark.parametrize("number", ["Page {}", "- {} -", "{}/3"])
 def test_a_running_head_takes_no_entrys_title(number, tmp_path):
     texts = [TRAIN, "Bus\nIt joined in", "the year 1969."]

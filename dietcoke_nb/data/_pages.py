@@ -51,7 +51,8 @@ def _joint(line: Line, cell: Region, last: Region, piece: Region) -> str:
     if last.label.endswith(HYPHEN) or "\n" in last.label + piece.label:
         return "" if last.label.endswith(HYPHEN) else "\n\n"
     if are_level(last, piece):
-        return "\t" if gap > height else " "
+        widest = 1.0 if last.label.endswith(tuple(":.,;")) else 0.75  # a space is wider after a stop
+        return "\t" if gap > widest * height else " "
     is_beside = piece.box[0] > last.box[2] + height / 4 and last.box[1] - 4 * height < piece.box[1] < last.box[1]
     if is_beside and ("\t" in line.text or (line.is_apart and not is_finished(line.text))):  # a cell of several lines
         return "\t"

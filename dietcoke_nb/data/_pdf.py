@@ -14,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,12 @@ def _as_drawn(letter: str, letters: Any, i: int, turn: complex) -> str:
     return scripted(letter, True) if _baseline(letters, i, turn) - bottom > (bottom - top) / 2 > 0 else letter
 
 
+def _strikes(stroke: Box, word: Box, baseline: float, size: float) -> bool:
+    "Whether a thin line runs through the small letters of `word`, from end to end."
+    above = (baseline - (stroke[1] + stroke[3]) / 2) / 10 / max(size, 1)
+    return 0.15 < above < 0.45 and stroke[0] < word[0] + 10 and word[2] - 10 < stroke[2]
+
+
 def _words(page: Any, letters: Any) -> tuple[list[Region], complex]:
     "The page's words, and the turn that takes its points to their boxes."
     text = "".join(chr(raw.FPDFText_GetUnicode(letters, i) or 32) for i in range(letters.count_chars()))
@@ -69,12 +76,18 @@ def _words(page: Any, letters: Any) -> tuple[list[Region], complex]:
     turn = cmath.rect(10, angles[len(angles) // 2] if angles else 0)  # 10, since boxes are whole numbers
     text = re.sub("[0-9]", lambda figure: _as_drawn(figure[0], letters, figure.start(), turn), text)
     grounds = [one.get_bounds() for one in page.get_objects(max_depth=1) if one.type != raw.FPDF_PAGEOBJ_TEXT]
+    strokes = [_box(ground, turn) for ground in grounds if ground[3] - ground[1] < 3]
     words, baseline, is_script, paper = list[Word](), 0.0, False, page.get_bbox()
     for run in runs:
         edges = [*letters.get_charbox(run[0], loose=True), *letters.get_charbox(run[-1], loose=True)]
         (size, shows), box, level = _look(letters, run[0]), _box(edges, turn), _baseline(letters, run[0], turn)
         middle = sum(edges[::2]) / 4, sum(edges[1::2]) / 4
-        if not _holds(paper, *middle) or not (shows or any(_holds(ground, *middle) for ground in grounds)):
+        shows = shows or any(_holds(ground, *middle) for ground in grounds)
+        if not (shows and _holds(paper, *middle)):
+            continue
+        if any(_strikes(stroke, box, level, size) for stroke in strokes):
+            if words and level == baseline:  # the word before takes its room, or the gap would part two cells
+                words[-1] = replace(words[-1], box=(*words[-1].box[:2], box[2], words[-1].box[3]))
             continue
         label = text[run[0] : run[-1] + 1].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         last = words[-1] if words else Word(box, "")

@@ -61,8 +61,8 @@ def ranked(entry: Entry, question: str) -> list[list[Passage]]:
     return [list(group) for _, group in groupby(sorted(entry.passages, key=ranks.__getitem__), ranks.__getitem__)]
 
 # %% ../../nbs/support/entries.ipynb #02925a13
-def _looks(passage: Passage, names: Names) -> str:
-    return " ".join([sentence for sentence in passage.sentences if describes(sentence, names)][:2])[:300]
+def _looks(passage: Passage, names: Names, remarks: Container[str]) -> str:
+    return " ".join([s for s in passage.sentences if describes(s, names) and s not in remarks][:2])[:300]
 
 
 def _kin(passage: Passage, found: Sequence[Passage]) -> list[Passage]:
@@ -99,7 +99,7 @@ def _is_guessed(passage: Passage, leads: Mapping[Passage, Passage], question: st
 # %% ../../nbs/support/entries.ipynb #f700d083
 def entries_in(found: Sequence[Passage], question: str, names: Names, remarks: Container[str] = ()) -> list[Entry]:
     "The entries of `found` that mention one of `names` or have a picture. `remarks` only sound like looks."
-    looks = {p: "" if (said := _looks(p, names)) in remarks else said for p in found}
+    looks = {p: _looks(p, names, remarks) for p in found}
     leads = {p: _lead(p, looks, names) for p in found}
     groups = defaultdict[tuple[str, float, bool, str, tuple[str, ...]], list[Passage]](list)
     for passage, lead in leads.items():
@@ -156,5 +156,5 @@ def find_entries(
         entries = entries_in(list(dict.fromkeys(alike[:20] + found)), question.text, names, remarks)
         return sorted(entries, key=lambda entry: -max(entry.share, bool(likest & set(entry.pictures))))[:8]
 
-    looks = [entry.looks for entry in best(()) if entry.looks]
+    looks = [s for entry in best(()) for passage in entry.passages for s in passage.sentences if s in entry.looks]
     return best(set(compress(looks, each(lambda text: is_a_remark(text, models, settings), looks))))
