@@ -240,10 +240,9 @@ def test_captions_are_read_from_a_zipped_csv_as_pandas_writes_it(tmp_path):
 def test_the_committed_ids_are_those_of_the_records():
     ids = {path.stem: path.read_text().split() for path in ROOT.glob("results/ids/*.txt")}
     for path in ROOT.glob("results/records/claims-*.jsonl"):
-        expected = ids["aokvqa-244"] + ids["okvqa-99"] if "table5" in path.name else ids["aokvqa-600"]
-        assert sorted(json.loads(line)["question_id"] for line in path.open()) == sorted(expected)
-    for path in ROOT.glob("results/runs/*.json"):
-        assert sorted(json.loads(path.read_text())["answers"]) == sorted(ids["okvqa-99"])
+        assert sorted(json.loads(line)["question_id"] for line in path.open()) == sorted(ids["aokvqa-600"])
+    shift = (ROOT / "results/records/shift.jsonl").read_text().splitlines()
+    assert [json.loads(line)["question_id"] for line in shift] == ids["gqa-ood"]  # the memory depends on their order
 
 
 def leaves(value, place=""):

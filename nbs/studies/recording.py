@@ -100,11 +100,11 @@ def brief(option: Option, *omitted: str) -> dict[str, Any]:
     }
 
 
-def marks_of(answers: Mapping[str, str], name: str, spelled: bool = True) -> dict[str, float]:
-    "The marks of `answers` to a set's questions, in its own spelling or as they are."
+def marks_of(answers: Mapping[str, str], name: str) -> dict[str, float]:
+    "The marks of `answers` to a set's questions, in its own spelling."
     golds = [gold for gold in read_gold(data(SETS[name][1])).golds if gold.id in answers]
     metric = METRICS[SETS[name][2]]
-    return mark({key: metric.spell(answer) if spelled else answer for key, answer in answers.items()}, golds, metric)
+    return mark({key: metric.spell(answer) for key, answer in answers.items()}, golds, metric)
 
 
 def against(rows: Mapping[str, dict[str, float]], baseline: dict[str, float]) -> dict[str, Any]:
