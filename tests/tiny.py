@@ -122,7 +122,9 @@ def bert_tokenizer():
 
 def blip(folder, kind):
     text = {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 12, "num_attention_heads": 12}
-    vision = LAYERS | {"hidden_size": 24, "num_hidden_layers": 1, "image_size": 384, "initializer_range": 0.2}
+    vision = LAYERS | {"num_hidden_layers": 1, "image_size": 384, "initializer_range": 0.2}
+    if kind is T.BlipForQuestionAnswering:  # its decoder attends to the text through layers of the patches' width
+        vision["hidden_size"] = text["hidden_size"]
     config = T.BlipConfig(text_config=text, vision_config=vision, image_text_hidden_size=8, initializer_range=0.2)
     return save(folder, lambda: kind(config), T.BlipProcessor(T.BlipImageProcessor(), bert_tokenizer()))
 

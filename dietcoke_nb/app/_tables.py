@@ -10,10 +10,9 @@ __all__ = ['AS_PUBLISHED', 'TABLES', 'Marks', 'Row', 'Table', 'chosen', 'recipe_
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import hypot
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from .assistant import Recipe, cast, with_roles
 from ..data._tables import Encoding, read_text
@@ -205,14 +204,12 @@ def run_rows(table: Table, base: VQA, questions: QuestionSet, out: Path, **optio
 Marks = Mapping[str, float]
 
 
-def gap(head: Sequence[float], tail: Sequence[float]) -> Estimate:
-    "How far the mean of `head` is above that of `tail`. Each side is resampled by itself."
-    rng, means = np.random.default_rng(0), []
-    for side in (head, tail):
-        values, counts = np.unique(side, return_counts=True)
-        means.append(rng.multinomial(len(side), counts / len(side), size=10_000) @ values / len(side))
-    low, high = 100 * np.percentile(means[0] - means[1], [2.5, 97.5])
-    return Estimate(100 * float(np.mean(head) - np.mean(tail)), float(low), float(high), len(head) + len(tail))
+def gap(head: Estimate, tail: Estimate) -> Estimate:
+    "How far `head` is above `tail`. They are of different questions, so their errors are independent."
+    d = head.score - tail.score
+    below = hypot(head.score - head.low, tail.high - tail.score)
+    above = hypot(head.high - head.score, tail.score - tail.low)
+    return Estimate(d, d - below, d + above, head.n + tail.n)
 
 
 def under_shift(marks: Marks, first: Marks | None, golds: Sequence[Gold]) -> dict[str, Estimate]:
@@ -223,11 +220,11 @@ def under_shift(marks: Marks, first: Marks | None, golds: Sequence[Gold]) -> dic
     if not (head and tail):
         return {}
     found = {"head": estimate([marks[key] for key in head]), "tail": estimate([marks[key] for key in tail])}
-    found["gap"] = gap([marks[key] for key in head], [marks[key] for key in tail])
+    found["gap"] = gap(found["head"], found["tail"])
     if first:
         found["head gain"] = difference({key: marks[key] for key in head}, first)
         found["tail gain"] = difference({key: marks[key] for key in tail}, first)
-        found["gap change"] = gap(*([marks[key] - first[key] for key in part] for part in (head, tail)))
+        found["gap change"] = gap(found["head gain"], found["tail gain"])
     return found
 
 # %% ../../nbs/app/tables.ipynb #a9f02995
