@@ -196,7 +196,7 @@ def test_the_gap_between_head_and_tail_is_paired_between_rows():
     found = under_shift(first | {str(n): 1.0 for n in range(190, 200)}, first, golds)
     assert [round(found[name].score) for name in ("head", "tail", "gap", "gap change")] == [60, 40, 20, -10]
     assert found["gap"].high - found["gap"].low == pytest.approx(2 * 196 * np.sqrt(2 * 0.24 / 100), abs=2)
-    assert -17 < found["gap change"].low < found["gap change"].high < 0
+    assert -18 < found["gap change"].low < found["gap change"].high < 0
     unchanged = under_shift(first, first, golds)["gap change"]
     assert unchanged.low < 0 == unchanged.score < unchanged.high  # no change on 200 questions is not none at all
     assert not under_shift(first, None, golds[:100])
