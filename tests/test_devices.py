@@ -44,6 +44,7 @@ def test_apples_gpu_has_a_limit_of_its_own(monkeypatch):
     assert total_memory(torch.device("mps")) == 5 * 10**9
 
 
+@pytest.mark.slow
 def test_a_model_is_found_in_its_own_cache_dir_and_its_token_goes_with_each_request(tmp_path, monkeypatch):
     repository, commit, tokens = tmp_path / "models--private--model", "a" * 40, []
     tiny.llava(repository / "snapshots" / commit)

@@ -188,6 +188,7 @@ def test_template_options_pass_and_an_endless_thought_is_reported(tmp_path, monk
         assert lm.generate([Request(("What?",), 5)]) == [Reply("")]
 
 
+@pytest.mark.slow
 def test_one_pipeline_serves_several_threads(tmp_path):
     def pipeline(model, cache):
         vqa = fake_vqa(model=model, cache=cache, captions=2, pairs=0)

@@ -25,6 +25,7 @@ from dietcoke_nb.support.protocols import Trace
 
 NBS = Path(__file__).parents[1] / "nbs"
 PAGES = sorted(p.relative_to(NBS).as_posix()[:-6] for p in NBS.rglob("*.ipynb") if "checkpoint" not in p.name)
+SLOW = ("04_attribution", "08b_reading")  # these pages need a model that really computes
 
 
 def cells_of(page, kind):
@@ -120,7 +121,7 @@ def is_the_manual(page):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(p, marks=[pytest.mark.slow] * (p == "04_attribution")) for p in PAGES if is_the_manual(p)]
+    "page", [pytest.param(p, marks=[pytest.mark.slow] * (p in SLOW)) for p in PAGES if is_the_manual(p)]
 )
 def test_a_pages_visible_code_runs_in_a_fresh_interpreter(page, tmp_path):
     context = multiprocessing.get_context("forkserver")

@@ -63,6 +63,7 @@ def test_arrays():
     assert looks_like(GREY[..., None], GREY) and looks_like(GREY > 50, 255 * (GREY > 50))
 
 
+@pytest.mark.slow
 def test_a_200_megapixel_photo_loads_and_a_larger_one_is_refused(monkeypatch):
     photo = load_photo(data := saved(Image.new("L", (16320, 12240)), "JPEG"))
     assert photo.image.size == (2048, 1536) and photo.scale == 2048 / 16320

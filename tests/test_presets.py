@@ -42,6 +42,7 @@ def zoo(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("preset", "family"), [("paper", "mistral"), ("paper-gemma", "gemma")])
+@pytest.mark.slow
 def test_the_dietcoke_presets_run_end_to_end(zoo, preset, family):
     lm, writer = getattr(zoo, family), {"name": zoo.t5, "checkpoint": zoo.weights, "beams": 3}
     roles = {"captioner": {"name": zoo.blip, "matcher": zoo.itm}, "writer": writer, "answerer": lm, "explainer": lm}

@@ -93,6 +93,7 @@ def test_any_name_stands_in_a_legend_as_text():
     assert figure.as_base64("png") and "_runs/" in figure.axes[0].get_legend().get_texts()[0].get_text()
 
 
+@pytest.mark.slow
 def test_the_report_names_the_papers_benchmark(data, tmp_path):
     report([data / "released"], data / "aokvqa/aokvqa_v1p0_val.json", tmp_path / "r.html")
     assert "on A-OKVQA's validation set, the DietCoke paper" in (tmp_path / "r.html").read_text()

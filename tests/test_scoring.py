@@ -36,6 +36,7 @@ def test_the_official_evaluators_vectors(data):
 
 
 @pytest.mark.parametrize("metric", TABLE)
+@pytest.mark.slow
 def test_the_authors_released_outputs(data, cli, tmp_path, metric):
     names = ["candidate_cap", "candidate_short", "candidate_long", "final_ans"]
     gold = ["--gold", data / "aokvqa/aokvqa_v1p0_val.json", "--metric", metric]
