@@ -10,15 +10,15 @@ SUPPORTING := nbs/index.ipynb $(addprefix nbs/,support data runs views app bench
 RUN_NOTEBOOKS := $(BIN)/python tests/capped.py 6 $(BIN)/python tests/notebooks.py
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: demo test lint exported chapters largest supporting pytest slow platforms study export outputs docs browser lab hooks
+.PHONY: demo test lint exported chapters backends largest supporting pytest slow platforms study export outputs docs browser lab hooks
 
 demo: .venv/.library
 	$(BIN)/dietcoke ask sample:chelsea "What sound does this animal make?"
 
-# Two halves side by side, each on half of the cores: pytest is one, and all the rest is the other.
+# Two jobs at a time, each on half of the cores, and the longest first.
 test: .venv/.development
 	OMP_NUM_THREADS=$$($(BIN)/python -c 'import os; print(max(1, os.cpu_count() // 2))') \
-	  $(MAKE) -j 2 pytest chapters largest lint exported supporting
+	  $(MAKE) -j 2 pytest chapters largest backends supporting lint exported
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -36,7 +36,7 @@ exported: .venv/.development
 pytest: .venv/.development
 	$(BIN)/pytest -q --ignore tests/browser -m "not slow"
 
-# Ray, LAVIS, a real server, the wheel, a run of 50,000 questions, and the slowest checks of the engine.
+# Ray, LAVIS, a real server, the wheel, every family of models, the studies, and other long tests.
 slow: .venv/.development
 	$(BIN)/pytest -q --ignore tests/browser -m slow
 
@@ -47,15 +47,17 @@ platforms: .venv/.development
 chapters: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) --share $(CHAPTERS) nbs/guides
 
-largest: .venv/.development
+backends: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) nbs/04_*.ipynb nbs/models
+
+largest: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) --share nbs/08e_*.ipynb nbs/09_*.ipynb
 
 supporting: .venv/.development
 	$(RUN_NOTEBOOKS) $(SAVE) $(SUPPORTING)
 
 outputs: .venv/.development
-	$(if $(NOTEBOOKS),$(RUN_NOTEBOOKS) --save $(NOTEBOOKS),$(MAKE) SAVE=--save chapters largest supporting)
+	$(if $(NOTEBOOKS),$(RUN_NOTEBOOKS) --save $(NOTEBOOKS),$(MAKE) SAVE=--save chapters backends largest supporting)
 
 # Runs every cell of a study, or of all of them. One whose records are whole only scores them again.
 study: .venv/.development

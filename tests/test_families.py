@@ -24,6 +24,7 @@ from dietcoke_nb.support.protocols import Reply, Request
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs on stock transformers")
 PAIRS = [("A red cup stands on a saucer. What is it?", " tea"), ("A red cup stands on a table.", "!"), ("Hi", " you")]
+pytestmark = pytest.mark.slow
 GUIDE = "".join(
     line
     for cell in json.loads((Path(__file__).parents[1] / "nbs/guides/models.ipynb").read_text("utf-8"))["cells"]
@@ -188,7 +189,6 @@ def test_template_options_pass_and_an_endless_thought_is_reported(tmp_path, monk
         assert lm.generate([Request(("What?",), 5)]) == [Reply("")]
 
 
-@pytest.mark.slow
 def test_one_pipeline_serves_several_threads(tmp_path):
     def pipeline(model, cache):
         vqa = fake_vqa(model=model, cache=cache, captions=2, pairs=0)
