@@ -22,9 +22,8 @@ from dietcoke_nb.models._engine.int8 import pack_linears
 from dietcoke_nb.models.causal import CausalLM, tokenise
 from dietcoke_nb.support.protocols import Reply, Request
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*runs on stock transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*runs on stock transformers")]
 PAIRS = [("A red cup stands on a saucer. What is it?", " tea"), ("A red cup stands on a table.", "!"), ("Hi", " you")]
-pytestmark = pytest.mark.slow
 GUIDE = "".join(
     line
     for cell in json.loads((Path(__file__).parents[1] / "nbs/guides/models.ipynb").read_text("utf-8"))["cells"]
