@@ -38,6 +38,7 @@ def llama(tmp_path_factory):
     return tiny.causal(tmp_path_factory.mktemp("llama"), "llama")
 
 
+@pytest.mark.slow
 def test_greedy_generation_equals_stock_generate(pair):
     ours, plain = pair
     prompts = [prompt for prompt in PROMPTS if prompt]
@@ -138,6 +139,7 @@ def test_a_long_prompt_loses_pairs_and_captions_but_not_the_question(tmp_path):
 
 
 @pytest.mark.parametrize("make", [tiny.smolvlm, tiny.llava])
+@pytest.mark.slow
 def test_vision_language_models_match_their_stock_forward_pass(make, tmp_path):
     folder, question = make(tmp_path), dc.Question(dc.load_photo(noise(1, 40)), "What is it?")
     ours, plain = VLM(folder), PlainVLM(folder, packed=False)

@@ -25,7 +25,6 @@ from dietcoke_nb.support.protocols import Trace
 
 NBS = Path(__file__).parents[1] / "nbs"
 PAGES = sorted(p.relative_to(NBS).as_posix()[:-6] for p in NBS.rglob("*.ipynb") if "checkpoint" not in p.name)
-SLOW = ("04_attribution", "08b_reading")  # these pages need a model that really computes
 
 
 def cells_of(page, kind):
@@ -120,9 +119,8 @@ def is_the_manual(page):
     return examples_of(page) and ("/" not in page or page.startswith("guides/") or fenced(page, "python"))
 
 
-@pytest.mark.parametrize(
-    "page", [pytest.param(p, marks=[pytest.mark.slow] * (p in SLOW)) for p in PAGES if is_the_manual(p)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(is_the_manual, PAGES)))
 def test_a_pages_visible_code_runs_in_a_fresh_interpreter(page, tmp_path):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
